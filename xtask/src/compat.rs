@@ -43,7 +43,7 @@ pub fn run(sh: &Shell, Compat { mut binary, mut suites, long, filters }: Compat)
     Ok(cargo.args(["--", "--test-threads=1", "--nocapture"]).args(long).args(filters).run()?)
 }
 
-fn prepare(sh: &Shell) -> Result<()> {
+pub fn prepare(sh: &Shell) -> Result<()> {
     let _here = sh.push_dir("e2e/compat");
     // Afresh, as a jar of an earlier version would stay on the class path.
     for built in ["hadoop", "apache", "classes", "suites"] {
@@ -52,7 +52,9 @@ fn prepare(sh: &Shell) -> Result<()> {
     cmd!(sh, "mvn --batch-mode --quiet package").run()?;
     sh.write_file(ASSEMBLED, "")?;
     // The suites' stand-ins for Apache's classes must not be seen by anything else.
-    for (sources, classes) in [("java", "target/classes"), ("suites", "target/suites")] {
+    for (sources, classes) in
+        [("java", "target/classes"), ("../bench/java", "target/classes"), ("suites", "target/suites")]
+    {
         let files = files(sh, sources.as_ref())?;
         let files = files.into_iter().filter(|path| has_extension(path, "java"));
         let javac =

@@ -1,5 +1,6 @@
 //! Tasks for contributors: `cargo xtask TASK`.
 
+mod bench;
 mod compat;
 mod fuzz;
 mod images;
@@ -20,6 +21,8 @@ enum Task {
     E2e(kind::E2e),
     /// Run Apache's clients and suites, in e2e/compat, against a local cluster
     Compat(compat::Compat),
+    /// Measure Howdah and Apache Hadoop side by side
+    Bench(bench::Bench),
     /// Fuzz the parsers of RPC calls, block packets and NameNode images
     Fuzz(fuzz::Fuzz),
     /// Run the simulations on many seeds, and the whole model check
@@ -36,6 +39,7 @@ fn main() -> Result<()> {
         Task::Up(options) => kind::up(&sh, options),
         Task::E2e(options) => kind::e2e(&sh, options),
         Task::Compat(options) => compat::run(&sh, options),
+        Task::Bench(options) => bench::run(&sh, options),
         Task::Fuzz(options) => fuzz::run(&sh, options),
         Task::Simulate(options) => simulate::run(&sh, options),
         Task::Crds => Ok(cmd!(sh, "cargo test --workspace --bins --test crds the_generated_files")

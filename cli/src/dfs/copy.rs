@@ -15,7 +15,10 @@ use super::{
     shell::{Failure, Item, Shell},
 };
 
-pub const DEFAULT_THREADS: usize = 16;
+const DEFAULT_THREADS: usize = 16;
+/// Small files mostly wait for syncs, which those that wait together share.
+const SMALL_FILE_THREADS: usize = 128;
+const SMALL_FILE_BYTES: u64 = 256 << 10;
 const DRAFT_SUFFIX: &str = "._COPYING_";
 
 #[derive(Clone, Default)]
@@ -29,7 +32,7 @@ pub struct Options {
     pub ignore_checksums: bool,
     pub write_checksum_files: bool,
     pub delete_sources: bool,
-    pub threads: usize,
+    pub threads: Option<usize>,
 }
 
 /// Refuses a destination that cannot take `count` sources.
@@ -86,10 +89,13 @@ pub async fn copy(
     }
     let bytes =
         plan.files.iter().filter_map(|(source, _)| source.status.as_ref()).map(|s| s.length);
-    let copier = Copier::new(shell, options, Some(bytes.sum()));
+    let bytes: u64 = bytes.sum();
+    let are_small = bytes <= SMALL_FILE_BYTES * plan.files.len() as u64;
+    let threads = options.threads.unwrap_or(if are_small { SMALL_FILE_THREADS } else { DEFAULT_THREADS });
+    let copier = Copier::new(shell, options, Some(bytes));
     // A file with the name of another's draft must wait until that draft is gone.
     let clash = plan.targets.iter().any(|target| target.ends_with(DRAFT_SUFFIX));
-    let threads = if clash { 1 } else { copier.options.threads.max(1) };
+    let threads = if clash { 1 } else { threads.max(1) };
     let progress = copier.progress.clone();
     // Tasks, so that checksums and system calls spread over the cores.
     let mut copies = stream::iter(plan.files)

@@ -1,7 +1,7 @@
 //! The verbs that copy and move.
 
 use super::{
-    copy::{DEFAULT_THREADS, Options, check_destination, copy, copy_stdin, target_of},
+    copy::{Options, check_destination, copy, copy_stdin, target_of},
     files::{LOCAL, Sink, Source},
     shell::{Failure, Item, Shell, sort},
     words::{Flags, MANY, Words, number},
@@ -149,7 +149,7 @@ fn options(flags: &Flags) -> Result<Options, Failure> {
         preserve: if flags.has("p") { "top" } else { "" }.to_owned(),
         ignore_checksums: flags.has("ignoreCrc"),
         write_checksum_files: flags.has("crc"),
-        threads: flags.value("t").map_or(Ok(DEFAULT_THREADS), number)?,
+        threads: flags.value("t").map(number).transpose()?,
         ..Options::default()
     })
 }

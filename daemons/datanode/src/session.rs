@@ -4,6 +4,7 @@ use std::{error::Error, sync::Arc, time::Duration};
 
 use howdah_runtime::{
     Role, VERSION,
+    control::SLICE_REPLICAS,
     control::hdfs::{
         block_management_client::BlockManagementClient, data_node_message::Body as Up,
         name_node_message::Body as Down, replica_change::Change, *,
@@ -13,7 +14,7 @@ use howdah_runtime::{
 };
 use tokio::{
     sync::mpsc,
-    time::{MissedTickBehavior, interval, sleep},
+    time::{Instant, MissedTickBehavior, interval, sleep, sleep_until},
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
@@ -24,7 +25,8 @@ use crate::{
 };
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-const SLICE_REPLICAS: usize = 10_000;
+/// No call waits on a standby, so it gets its changes in batches.
+const STANDBY_PACE: Duration = Duration::from_millis(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const MAX_ORDER_BYTES: usize = 64 << 20;
@@ -60,6 +62,8 @@ struct Session {
     out: Outbox,
     changes: mpsc::Receiver<Change>,
     report: Option<Report>,
+    /// The NameNode has sent nothing with an epoch.
+    is_standby: bool,
 }
 
 /// A report in progress.
@@ -109,7 +113,7 @@ impl Session {
             node.daemon.health.set_ready();
             pool.observe_epoch(epoch);
             let changes = pool.index.lock().subscribe();
-            Ok((Self { node, pool, out, changes, report: None }, orders))
+            Ok((Self { node, pool, out, changes, report: None, is_standby: epoch == 0 }, orders))
         })
         .await
     }
@@ -124,14 +128,24 @@ impl Session {
         self.out.send(self.heartbeat()).await?;
         self.begin_report();
         let mut report_wanted = self.node.report_wanted.subscribe();
+        let mut changes_sent = Instant::now();
         loop {
             let mut changes = Vec::new();
+            let next_changes = async {
+                if self.is_standby {
+                    sleep_until(changes_sent + STANDBY_PACE).await;
+                }
+                self.changes.recv_many(&mut changes, SLICE_REPLICAS).await
+            };
             tokio::select! {
                 _ = heartbeats.tick() => self.out.send(self.heartbeat()).await?,
                 order = orders.message() => self.obey(order?.ok_or("the NameNode ended the session")?).await,
-                count = self.changes.recv_many(&mut changes, SLICE_REPLICAS) => match count {
+                count = next_changes => match count {
                     0 => return Err("the NameNode fell too far behind".into()),
-                    _ => self.send_changes(changes).await?,
+                    _ => {
+                        changes_sent = Instant::now();
+                        self.send_changes(changes).await?
+                    }
                 },
                 _ = report_wanted.changed() => self.begin_report(),
                 () = async {}, if self.report.is_some() => self.send_slice().await?,
@@ -188,6 +202,7 @@ impl Session {
 
     async fn obey(&mut self, NameNodeMessage { epoch, body }: NameNodeMessage) {
         let (node, pool, out) = (self.node.clone(), self.pool.clone(), self.out.clone());
+        self.is_standby &= epoch == 0;
         if epoch != pool.index.lock().epoch {
             let pool = pool.clone();
             if !blocking(move || pool.observe_epoch(epoch)).await {

@@ -17,10 +17,13 @@ use crate::{
     error::{Kind, Refusal},
     namespace::{BlockHandle, BlockId, InodeHandle, InodeId, Namespace, Node},
     ops::{BlockRef, Change, Modes, NewFile, OpenFile, Preferences, User},
-    proto::{Record, SetWorkers, edit::Kind as Edit},
-    replicas::NodeIndex,
+    proto::{AddBlock, BlockState, Close, Pipeline, Record, SetWorkers, UpdateBlock, edit::Kind as Edit},
+    replicas::{Balancer, NodeIndex, Replicas},
     state::{Now, State},
 };
+
+/// A time that takes as many bytes in an image as those of today.
+const MODERN_MS: u64 = 1_800_000_000_000;
 
 pub struct NameNode {
     state: State,
@@ -111,7 +114,7 @@ impl NameNode {
         });
         let State { replicas, namespace, .. } = &mut self.state;
         replicas.tick(namespace, may_change, now);
-        let commands = if leads { replicas.take_commands() } else { Vec::new() };
+        let commands = if leads { replicas.take_commands(namespace) } else { Vec::new() };
         let addressed = |(node, command)| (replicas.nodes[node].address.uuid.clone(), command);
         (records, commands.into_iter().map(addressed).collect())
     }
@@ -133,6 +136,30 @@ impl NameNode {
     fn index(&self, uuid: &str) -> NodeIndex {
         self.state.replicas.nodes.with_uuid(uuid).expect("it has registered")
     }
+}
+
+/// A namespace with these files, as a checkpoint holds it. Each has one block, whose id and
+/// generation are the file's number, from 1.
+pub fn image_of_files(
+    workers: &WorkerList,
+    paths: impl Iterator<Item = String>,
+    length: u64,
+) -> Vec<u8> {
+    let now = Instant::now();
+    let mut name_node = NameNode::load(0, None, now, now);
+    name_node.activate(1, workers, now);
+    name_node.deactivate();
+    for (number, path) in (1..).zip(paths) {
+        let change = Change::new(&mut name_node.state, User::SYSTEM, Now { ms: MODERN_MS, instant: now });
+        let mut call = Call { change, key: None, client: String::new() };
+        let file = call.create(&path, 2 * length).unwrap();
+        let block = |pipeline| Some(BlockState { id: number, generation: number, length, pipeline });
+        call.change.edit(Edit::AddBlock(AddBlock { file, block: block(Some(Pipeline::default())) }));
+        call.change.edit(Edit::UpdateBlock(UpdateBlock { block: block(None) }));
+        call.change.edit(Edit::Close(Close { id: file, time_ms: MODERN_MS }));
+        name_node.state.replicas = Replicas::new(Balancer::new(0, 0), 0, now);
+    }
+    name_node.image()
 }
 
 impl Call<'_> {

@@ -24,6 +24,7 @@ use crate::{folders::open_beneath, node::Node};
 /// Each is an open file. Java's reducers ask for 20.
 const MAX_MAPS_PER_REQUEST: usize = 100;
 const CHUNK_BYTES: u64 = 512 << 10;
+const SMALL_PART_BYTES: u64 = 32 << 10;
 
 #[derive(Deserialize)]
 struct Wanted {
@@ -64,7 +65,13 @@ async fn map_output(
         let open = |attempt| {
             let lost = |cause| (StatusCode::NOT_FOUND, format!("{attempt}: {cause}"));
             let (file, segment) = open(&node, id, attempt, wanted.reduce).map_err(lost)?;
-            Ok((segment.header(attempt, wanted.reduce), file, segment.bytes))
+            let (mut head, mut rest) = (segment.header(attempt, wanted.reduce), segment.bytes);
+            // A trip to the disk's thread for each would cost more than reading it.
+            if rest.end - rest.start <= SMALL_PART_BYTES {
+                head.extend(read_chunk(&file, rest.clone()).map_err(lost)?);
+                rest.start = rest.end;
+            }
+            Ok((head, file, rest))
         };
         wanted.map.split(',').map(open).collect::<Result<Vec<_>, _>>()
     };
@@ -107,11 +114,13 @@ pub fn read_range(file: File, range: Range<u64>) -> impl Stream<Item = io::Resul
     let (file, end) = (Arc::new(file), range.end);
     let read = move |start: u64| {
         let file = file.clone();
-        let reading = spawn_blocking(move || {
-            let mut chunk = vec![0; (end - start).min(CHUNK_BYTES) as usize];
-            file.read_exact_at(&mut chunk, start).map(|()| chunk.into())
-        });
-        async { reading.await? }
+        let reading = spawn_blocking(move || read_chunk(&file, start..end.min(start + CHUNK_BYTES)));
+        async { reading.await?.map(Bytes::from) }
     };
     stream::iter(range.step_by(CHUNK_BYTES as usize)).map(read).buffered(2)
+}
+
+fn read_chunk(file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut chunk = vec![0; (range.end - range.start) as usize];
+    file.read_exact_at(&mut chunk, range.start).map(|()| chunk)
 }

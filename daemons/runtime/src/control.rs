@@ -20,3 +20,7 @@ pub use generated::{
 
 /// The rack of a worker that no [`workers::WorkerList`] names.
 pub const DEFAULT_RACK: &str = "/default-rack";
+
+/// The most replicas in one of a DataNode's messages. A NameNode keeps a buffer of the largest
+/// message for each session, and holds its lock for the whole of one.
+pub const SLICE_REPLICAS: usize = 1000;

@@ -28,6 +28,14 @@ pub fn howdah_binary() -> PathBuf {
     env::var_os("HOWDAH_BINARY").expect("`cargo xtask compat` sets HOWDAH_BINARY").into()
 }
 
+pub fn examples_jar() -> String {
+    let mut jars = here("target/hadoop/share/hadoop/mapreduce").read_dir().unwrap();
+    jars.find_map(|jar| {
+        Some(jar.ok()?.path().to_str()?.to_owned()).filter(|jar| jar.contains("-examples-"))
+    })
+    .unwrap()
+}
+
 /// Runs `dev.howdah.compat.CLASS`, with the folders in `first` ahead of Apache's jars.
 pub fn java(class: &str, first: &[PathBuf]) -> Command {
     let rest = ["java", "target/classes", "target/apache", "target/apache/*"].map(here);

@@ -6,10 +6,12 @@ use howdah_runtime::{
     ClusterId, Role,
     grpc::{self, Channel},
     settings::Address,
+    telemetry::traces::Parent,
     tls::Tls,
 };
-use tokio::time::timeout;
-use tonic::{Response, Status};
+use tokio::{sync::mpsc, time::timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Response, Status, Streaming};
 
 use crate::{
     proto::{
@@ -29,6 +31,11 @@ pub(crate) struct Nodes {
     tls: Tls,
     addresses: Arc<[Address]>,
     channels: Arc<[Channel]>,
+}
+
+pub(crate) struct Appends {
+    requests: mpsc::Sender<TracedAppend>,
+    replies: Streaming<AppendReply>,
 }
 
 impl Nodes {
@@ -125,17 +132,35 @@ impl Nodes {
             .await
     }
 
+    /// Uses the `stream` that the last call left, and leaves one only if it succeeds.
     pub async fn append(
         &self,
         node: usize,
+        stream: &mut Option<Appends>,
         log: &LogName,
         request: AppendRequest,
     ) -> Result<AppendReply, Status> {
-        within(
-            DISK_TIMEOUT,
-            self.writing(node).append(AppendRequest { log: Some(log.clone()), ..request }),
-        )
-        .await
+        let request = TracedAppend {
+            request: Some(AppendRequest { log: Some(log.clone()), ..request }),
+            trace_parent: Parent::current().and_then(|parent| parent.to_text()),
+        };
+        let exchange = async {
+            let mut open = match stream.take() {
+                Some(open) => open,
+                None => {
+                    let (requests, queue) = mpsc::channel(1);
+                    let replies = self.writing(node).append(ReceiverStream::new(queue)).await?;
+                    Appends { requests, replies: replies.into_inner() }
+                }
+            };
+            // If the stream has ended, its replies say why.
+            let _ = open.requests.send(request).await;
+            let reply = open.replies.message().await?;
+            let reply = reply.ok_or_else(|| Status::unavailable("it ended the stream"))?;
+            *stream = Some(open);
+            Ok(Response::new(reply))
+        };
+        within(DISK_TIMEOUT, exchange).await
     }
 
     /// Ends the claim's lease early on the nodes that can be reached. On the rest it runs out.

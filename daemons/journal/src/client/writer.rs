@@ -19,18 +19,21 @@ use parking_lot::Mutex;
 use tokio::{
     runtime::Builder,
     sync::{Notify, watch},
-    time::{sleep, sleep_until},
+    time::{sleep, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{Log, RETRY};
 use crate::{
-    proto::AppendRequest,
+    proto::{AppendReply, AppendRequest, append_reply::Outcome},
     protocol::{Epoch, MAX_RECORD_BYTES, Position, Proposer, Step, TxId},
 };
 
 const RENEW_INTERVAL: Duration = Duration::from_millis(200);
 const OPENING_RENEW_INTERVAL: Duration = Duration::from_millis(10);
+/// The spare node is sent its records this often, or after this long with no commit.
+const SPARE_PACE: Duration = Duration::from_millis(20);
+const SPARE_PATIENCE: Duration = Duration::from_millis(2);
 
 /// This master may not answer: another has been elected, or may have been.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,6 +49,8 @@ struct Shared {
     proposer: Mutex<Proposer>,
     standing: watch::Sender<Standing>,
     links: Vec<Link>,
+    /// A node that commits have lately done without.
+    spare: watch::Sender<Option<usize>>,
     stopped: CancellationToken,
     appended_bytes: AtomicU64,
 }
@@ -78,6 +83,7 @@ impl Writer {
             proposer: Mutex::new(proposer),
             standing: watch::Sender::default(),
             links: (0..nodes).map(|_| Link::default()).collect(),
+            spare: watch::Sender::default(),
             stopped: CancellationToken::new(),
             appended_bytes: AtomicU64::new(0),
         });
@@ -242,8 +248,9 @@ impl Shared {
 
     /// One request at a time: what arrives meanwhile shares the next sync.
     async fn feed(&self, node: usize) {
-        let link = &self.links[node];
+        let (link, mut stream) = (&self.links[node], None);
         loop {
+            self.wait_while_spare(node).await;
             let (step, traced) = {
                 let proposer = self.proposer.lock();
                 (proposer.step(node), link.traced.lock().take())
@@ -257,7 +264,8 @@ impl Shared {
                 Step::Fetch(after) => self.fetch(node, after).await,
             };
             let address = self.log.nodes.address(node);
-            let append = async { self.log.nodes.append(node, &self.log.name, request?).await };
+            let append =
+                async { self.log.nodes.append(node, &mut stream, &self.log.name, request?).await };
             let reply = traces::child(traced, || format!("append to {address}"), append).await;
             let was_failing = link.refuses_records.swap(reply.is_err(), Ordering::Relaxed);
             match reply {
@@ -265,7 +273,7 @@ impl Shared {
                     if was_failing {
                         tracing::info!(%address, "a JournalNode takes records again");
                     }
-                    self.update(|proposer| proposer.on_appended(node, reply, Instant::now()));
+                    self.on_appended(node, reply);
                 }
                 Err(status) => {
                     if !was_failing {
@@ -273,6 +281,33 @@ impl Shared {
                     }
                     sleep(RETRY * 2).await;
                 }
+            }
+        }
+    }
+
+    /// A node whose answer comes after the commit becomes the spare, until it is needed for one.
+    fn on_appended(&self, node: usize, reply: AppendReply) {
+        self.update(|proposer| {
+            let committed = proposer.committed().0;
+            let is_late = matches!(reply.outcome, Some(Outcome::Stored(id)) if id <= committed);
+            proposer.on_appended(node, reply, Instant::now());
+            self.spare.send_if_modified(|spare| {
+                let next = if is_late { Some(node) } else { spare.filter(|&spare| spare != node) };
+                std::mem::replace(spare, next) != next
+            });
+        });
+    }
+
+    /// While the others keep committing, the spare takes its records in fewer and larger writes.
+    async fn wait_while_spare(&self, node: usize) {
+        let (end, mut spare) = (Instant::now() + SPARE_PACE, self.spare.subscribe());
+        while Instant::now() < end {
+            let before = self.standing.borrow().committed;
+            let is_relieved = spare.wait_for(|&spare| spare != Some(node));
+            if timeout(SPARE_PATIENCE, is_relieved).await.is_ok()
+                || self.standing.borrow().committed == before
+            {
+                return;
             }
         }
     }

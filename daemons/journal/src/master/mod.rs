@@ -203,8 +203,8 @@ impl MasterHandle {
         self.ask(Order::Checkpoint).await
     }
 
-    /// A whole checkpoint file that reaches the committed record `id`. A standby writes it, if one can.
-    pub async fn export(&self, id: TxId) -> io::Result<File> {
+    /// Gets a checkpoint that reaches the committed record `id`. A standby writes it, if one can.
+    pub async fn checkpoint_through(&self, id: TxId) -> io::Result<()> {
         let (folder, sharing) = self.checkpoints.folder()?;
         if folder.newest() < id {
             sharing.request(id).await;
@@ -212,6 +212,13 @@ impl MasterHandle {
         if folder.newest() < id {
             self.checkpoint().await?;
         }
+        Ok(())
+    }
+
+    /// The whole file of such a checkpoint.
+    pub async fn export(&self, id: TxId) -> io::Result<File> {
+        self.checkpoint_through(id).await?;
+        let folder = self.checkpoints.folder()?.0;
         let path = folder.path_of(folder.newest());
         block_in_place(|| folder::verified(&path))?;
         File::open(path).await

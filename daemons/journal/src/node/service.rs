@@ -6,9 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use howdah_runtime::{ClusterId, telemetry::Calls};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use howdah_runtime::{ClusterId, telemetry::{Calls, traces::{self, Parent}}};
 use tokio::{sync::mpsc, time::timeout_at};
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 use super::logs::Logs;
 use crate::{
@@ -56,6 +57,12 @@ impl Service {
         task.await.map_err(|error| Status::internal(error.to_string()))?
     }
 
+    async fn append_batch(self, request: AppendRequest) -> Result<AppendReply, Status> {
+        let log = self.logs.get(request.log.as_ref())?;
+        let append = move || log.replica.append(request).inspect(|_| log.committed.notify_waiters());
+        Ok(self.calls.time("journalAppend", self.on_disk(append)).await?.into_inner())
+    }
+
     /// For work that may be refused, which is no failure of the disk.
     async fn for_cluster(
         &self,
@@ -72,6 +79,8 @@ impl Service {
 
 #[tonic::async_trait]
 impl writing_server::Writing for Service {
+    type AppendStream = BoxStream<'static, Result<AppendReply, Status>>;
+
     async fn probe(&self, request: Request<ProbeRequest>) -> Reply<ProbeReply> {
         let log = self.logs.get(request.get_ref().log.as_ref())?;
         let deadline = Instant::now() + LONG_POLL;
@@ -113,12 +122,14 @@ impl writing_server::Writing for Service {
         Ok(Response::new(Done {}))
     }
 
-    async fn append(&self, request: Request<AppendRequest>) -> Reply<AppendReply> {
-        let log = self.logs.get(request.get_ref().log.as_ref())?;
-        let append = move || {
-            log.replica.append(request.into_inner()).inspect(|_| log.committed.notify_waiters())
-        };
-        self.calls.time("journalAppend", self.on_disk(append)).await
+    async fn append(&self, request: Request<Streaming<TracedAppend>>) -> Reply<Self::AppendStream> {
+        let service = self.clone();
+        let replies = request.into_inner().and_then(move |TracedAppend { request, trace_parent }| {
+            let parent = trace_parent.as_deref().and_then(Parent::parse);
+            let append = service.clone().append_batch(request.unwrap_or_default());
+            traces::child(parent, || "journalAppend".into(), append)
+        });
+        Ok(Response::new(replies.boxed()))
     }
 
     async fn trim(&self, request: Request<TrimRequest>) -> Reply<Done> {

@@ -37,7 +37,12 @@ impl<T> Column<T> {
     pub fn push(&mut self, value: T) {
         match self.0.last_mut() {
             Some(last) if last.len() < CHUNK => last.push(value),
-            _ => self.0.push(vec![value]),
+            // The first chunk starts small, since most columns never fill it.
+            last => {
+                let mut chunk = Vec::with_capacity(if last.is_some() { CHUNK } else { 1 });
+                chunk.push(value);
+                self.0.push(chunk);
+            }
         }
     }
 

@@ -1,8 +1,10 @@
 //! What changed between two states of a directory. Subtrees that they share are not visited.
 
+use std::cmp::Ordering;
+
 use foldhash::HashMap;
 
-use super::{InodeId, Namespace, Node};
+use super::{InodeId, Namespace, Node, name_order};
 
 /// Paths are relative to the directory compared, and are those of the earlier state where there is one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +19,7 @@ pub(crate) enum Difference {
 type Placed = (Node, Vec<u8>);
 
 impl Namespace {
+    /// In no order: sorting them needs no lock.
     pub fn differences(&self, earlier: Node, later: Node) -> Vec<Difference> {
         let mut walk = Walk {
             namespace: self,
@@ -68,21 +71,32 @@ impl Walk<'_> {
             return;
         }
         let namespace = self.namespace;
-        let counterpart = |child: Node, other: Node| {
-            let view = namespace.view(child);
-            namespace.child(other, view.name).filter(|&twin| namespace.view(twin).id == view.id)
-        };
         let before = (self.left.len(), self.came.len());
-        for child in namespace.children(old.0) {
-            match counterpart(child, new.0) {
-                Some(twin) if twin == child => {}
-                Some(twin) => pairs.push((self.place(child, &old.1), self.place(twin, &new.1))),
-                None => self.left.push(self.place(child, &old.1)),
+        let [mut olds, mut news] = [old.0, new.0].map(|node| namespace.children(node).peekable());
+        loop {
+            // Both are in the order of names, and most of their entries are the same nodes.
+            let order = match (olds.peek(), news.peek()) {
+                (None, None) => break,
+                (Some(child), Some(twin)) if child == twin => {
+                    _ = (olds.next(), news.next());
+                    continue;
+                }
+                (Some(&child), Some(&twin)) => {
+                    name_order(namespace.view(child).name, namespace.view(twin).name)
+                }
+                (Some(_), None) => Ordering::Less,
+                (None, Some(_)) => Ordering::Greater,
+            };
+            match (olds.next_if(|_| order.is_le()), news.next_if(|_| order.is_ge())) {
+                (Some(child), Some(twin)) if namespace.view(child).id == namespace.view(twin).id => {
+                    pairs.push((self.place(child, &old.1), self.place(twin, &new.1)))
+                }
+                (left, came) => {
+                    self.left.extend(left.map(|child| self.place(child, &old.1)));
+                    let placed = |child| (self.place(child, &new.1), self.place(child, &old.1).1);
+                    self.came.extend(came.map(placed));
+                }
             }
-        }
-        for child in namespace.children(new.0).filter(|&child| counterpart(child, old.0).is_none())
-        {
-            self.came.push((self.place(child, &new.1), self.place(child, &old.1).1));
         }
         let state =
             |node| (namespace.view(node).attributes, namespace.quota(node), namespace.data(node));
@@ -114,7 +128,6 @@ impl Walk<'_> {
         let created = came.into_iter().filter(|((_, path), _)| !targets.contains(path));
         found.extend(created.map(|(_, under_old_parent)| Difference::Created(under_old_parent)));
         found.extend(left.into_iter().map(|(_, path)| Difference::Deleted(path)));
-        found.sort_by_cached_key(Difference::order);
         found
     }
 }
@@ -131,7 +144,7 @@ impl Difference {
     }
 
     /// As Hadoop lists them: a directory, what it gained, what it lost, then the next, level by level.
-    fn order(&self) -> (usize, Vec<Vec<i8>>, u8, Vec<i8>) {
+    pub fn order(&self) -> (usize, Vec<Vec<i8>>, u8, Vec<i8>) {
         let (Self::Modified(path)
         | Self::Created(path)
         | Self::Deleted(path)

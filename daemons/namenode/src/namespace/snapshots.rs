@@ -152,6 +152,7 @@ impl Namespace {
             Some(directory) => {
                 let (children, quota): (Vec<_>, _) =
                     (directory.children.iter().collect(), directory.quota);
+                self.snapshots.watched.reserve(children.len());
                 FrozenContent::Directory {
                     children: children.into_iter().map(|child| self.watch(child, payer)).collect(),
                     quota,

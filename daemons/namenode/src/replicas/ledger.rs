@@ -156,7 +156,7 @@ impl Replicas {
         let Block { id, generation, length } = block;
         let id = block_id(id);
         if let Some(named) = &mut self.nodes[node].named {
-            named.insert(id);
+            named.insert(id.0);
         }
         let is_condemned =
             |other: &Other| matches!(other.state, OtherState::Corrupt | OtherState::Deleting);
@@ -232,15 +232,14 @@ impl Replicas {
             self.others.iter().filter(|(_, others)| others.iter().any(|other| other.node == node));
         let mut held: Vec<_> = others.map(|(&id, _)| id).collect();
         // Only a node that has lost replicas costs a pass over all blocks.
-        if named.iter().filter_map(|&id| namespace.blocks.find(id)).filter(is_held).count() as u64
-            != self.nodes[node].replicas
-        {
+        let known = named.iter().filter_map(|id| namespace.blocks.find(BlockId::new(id)));
+        if known.filter(is_held).count() as u64 != self.nodes[node].replicas {
             let blocks = (1..=namespace.blocks.slots())
                 .filter_map(|number| namespace.blocks.numbered(number));
             held.extend(blocks.filter(is_held).map(|block| namespace.blocks.id(block)));
         }
         held.into_iter()
-            .filter(|id| !named.contains(id))
+            .filter(|id| !named.contains(id.0))
             .for_each(|id| self.forget(namespace, node, id));
     }
 

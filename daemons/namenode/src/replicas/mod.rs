@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use howdah_runtime::control::{
+    SLICE_REPLICAS,
     hdfs::{self, name_node_message::Body as Command},
     workers::Intent,
 };
@@ -157,8 +158,10 @@ impl Replicas {
     }
 
     /// Send these only when all edits so far are committed: a deletion may rest on one.
-    pub fn take_commands(&mut self) -> Vec<(NodeIndex, Command)> {
-        for (index, node) in self.nodes.indexed_mut().filter(|(_, node)| !node.deletes.is_empty()) {
+    pub fn take_commands(&mut self, namespace: &Namespace) -> Vec<(NodeIndex, Command)> {
+        // While a big delete is being freed, each slice of it has a few blocks for every node.
+        let least = if namespace.has_garbage() { SLICE_REPLICAS } else { 1 };
+        for (index, node) in self.nodes.indexed_mut().filter(|(_, it)| it.deletes.len() >= least) {
             let blocks =
                 node.deletes.split_off(node.deletes.len().saturating_sub(DELETES_PER_COMMAND));
             self.outbox.push((index, Command::Delete(hdfs::Delete { blocks })));

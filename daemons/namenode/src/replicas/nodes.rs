@@ -7,14 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use howdah_runtime::control::{
     DEFAULT_RACK,
     hdfs::{Block, DataNodeAddress, Heartbeat, Register},
     workers::{Intent, WorkerList},
 };
-
-use crate::namespace::BlockId;
+use roaring::RoaringTreemap;
 
 const SILENT_AFTER: Duration = Duration::from_secs(10);
 const DEAD_AFTER: Duration = Duration::from_mins(5);
@@ -52,8 +51,8 @@ pub(crate) struct DataNode {
     pub blockers: Option<u64>,
     pub(super) copies_out: usize,
     pub(super) deletes: Vec<Block>,
-    /// The replicas named since its report began.
-    pub(super) named: Option<HashSet<BlockId>>,
+    /// The ids of the replicas named since its report began.
+    pub(super) named: Option<RoaringTreemap>,
 }
 
 impl DataNode {

@@ -71,7 +71,7 @@ impl NameNode {
         has_more |= inner.state.replicas.tick(&inner.state.namespace, may_change, now);
         // Each command is tied to the session that it was decided in: a later one starts from a new report.
         let commands = writer.map(|writer| {
-            let commands = inner.state.replicas.take_commands().into_iter();
+            let commands = inner.state.replicas.take_commands(&inner.state.namespace).into_iter();
             (
                 writer,
                 commands

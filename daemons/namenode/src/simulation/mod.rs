@@ -241,7 +241,8 @@ impl World {
         for (state, may_command) in self.name_nodes.iter_mut().zip([true, false]) {
             state.replicas.tick(&state.namespace, may_command, now);
         }
-        for (node, command) in self.name_nodes[0].replicas.take_commands() {
+        let State { replicas, namespace, .. } = &mut self.name_nodes[0];
+        for (node, command) in replicas.take_commands(namespace) {
             let node: usize = self.active().replicas.nodes[node].address.uuid.parse().unwrap();
             self.data_nodes[node].enqueue(self.epoch, command);
         }

@@ -266,7 +266,9 @@ fn a_comparison_follows_renames_into_new_directories() {
         change.make_directories("/d/new", Modes { masked: 0o755, unmasked: None }, false)?;
         change.rename("/d/old", "/d/new/moved")?;
         change.delete("/d/new/moved/gone", false)?;
-        change.visit().compare_snapshots("/d", "s", "")
+        let (mut differences, is_forward) = change.visit().compare_snapshots("/d", "s", "")?;
+        differences.sort_by_key(Difference::order);
+        Ok((differences, is_forward))
     });
     let path = |text: &str| text.as_bytes().to_vec();
     let expected = vec![

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::{HashMap, HashSet};
 use howdah_wire::yarn::{ANY_LOCATION, Resources};
 
 use super::nodes::{Node, NodeKey, Nodes};
@@ -37,7 +38,7 @@ pub(super) struct Ask {
     pub total: u32,
     /// Containers may not go to just any node.
     pub strict: bool,
-    hosts: BTreeMap<String, u32>,
+    hosts: HashMap<String, u32>,
     /// Each with its count, and whether it may be used in place of a named host.
     racks: BTreeMap<String, (u32, bool)>,
     /// When it first passed up a node, since its last local container.
@@ -112,24 +113,26 @@ impl Ask {
             return Choice::Node(key);
         }
 
-        // Masters seldom know the racks, so those of the hosts that they name count too.
-        let mut racks: BTreeSet<_> =
-            self.racks.iter().filter(|(_, (_, relax))| *relax).map(|(rack, _)| rack).collect();
+        let possible = || preferred().filter(|(_, node)| node.could_fit(size) && usable(node));
+        // Most asks decline here, so this looks at no more hosts than it must.
         let mut local_slots = 0;
-        for (_, node) in preferred().filter(|(_, node)| node.could_fit(size) && usable(node)) {
+        let is_worth_waiting = possible().any(|(_, node)| {
             local_slots += size.count_in(node.capacity);
-            if !self.strict {
-                racks.insert(&node.rack);
-            }
-        }
-        let waited_ms = if u64::from(self.total) > local_slots * WAVES_WORTH_WAITING {
-            u64::MAX
-        } else {
+            u64::from(self.total) <= local_slots * WAVES_WORTH_WAITING
+        });
+        let waited_ms = if is_worth_waiting {
             now_ms.saturating_sub(*self.declined_since_ms.get_or_insert(now_ms))
+        } else {
+            u64::MAX
         };
         if waited_ms < HOST_WAIT_MS {
             return Choice::Declined;
         }
+
+        // Masters seldom know the racks, so those of the hosts that they name count too.
+        let named = self.racks.iter().filter(|(_, (_, relax))| *relax).map(|(rack, _)| rack);
+        let implied = possible().take_while(|_| !self.strict).map(|(_, node)| &node.rack);
+        let racks: HashSet<_> = named.chain(implied).collect();
         match with_room().find(|(_, node)| racks.contains(&node.rack)) {
             Some((key, _)) => Choice::Node(key),
             None if self.strict || waited_ms < HOST_WAIT_MS + RACK_WAIT_MS => Choice::Declined,

@@ -86,6 +86,8 @@ impl Calls {
         method: &'static str,
         call: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
+        // Or each layer would keep room for its own copy of a large future.
+        let call = std::pin::pin!(call);
         self.time(method, traces::root(method, call)).await
     }
 

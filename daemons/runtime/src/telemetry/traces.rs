@@ -54,18 +54,25 @@ impl Parent {
         })
     }
 
-    pub(crate) fn from_headers(headers: &HeaderMap) -> Option<Self> {
+    /// From the value of a `traceparent` header.
+    pub fn parse(text: &str) -> Option<Self> {
         TRACER.get()?;
-        let value = headers.get(HEADER)?.to_str().ok()?.to_owned();
-        let context =
-            TraceContextPropagator::new().extract(&HashMap::from([(HEADER.to_owned(), value)]));
-        Some(Self(context.span().span_context().clone()))
+        let fields = HashMap::from([(HEADER.to_owned(), text.to_owned())]);
+        Some(Self(TraceContextPropagator::new().extract(&fields).span().span_context().clone()))
+    }
+
+    pub fn to_text(&self) -> Option<String> {
+        let mut fields = HashMap::new();
+        TraceContextPropagator::new().inject_context(&self.context(), &mut fields);
+        fields.remove(HEADER)
+    }
+
+    pub(crate) fn from_headers(headers: &HeaderMap) -> Option<Self> {
+        Self::parse(headers.get(HEADER)?.to_str().ok()?)
     }
 
     pub(crate) fn to_headers(&self, headers: &mut HeaderMap) {
-        let mut fields = HashMap::new();
-        TraceContextPropagator::new().inject_context(&self.context(), &mut fields);
-        if let Some(value) = fields.remove(HEADER).and_then(|it| HeaderValue::try_from(it).ok()) {
+        if let Some(value) = self.to_text().and_then(|it| HeaderValue::try_from(it).ok()) {
             headers.insert(HEADER, value);
         }
     }

@@ -12,7 +12,7 @@ use std::{
     process::Command,
 };
 
-use howdah_e2e_compat::{Cluster, here};
+use howdah_e2e_compat::{Cluster, examples_jar};
 
 /// `howdah`, with arguments that hold no spaces.
 fn ours(cluster: &Cluster, line: &str) -> Command {
@@ -31,14 +31,6 @@ fn run_job(command: &mut Command) -> String {
 fn counter(said: &str, name: &str) -> u64 {
     let value = said.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix('='));
     value.map_or(0, |value| value.parse().unwrap())
-}
-
-fn examples_jar() -> String {
-    let mut jars = here("target/hadoop/share/hadoop/mapreduce").read_dir().unwrap();
-    jars.find_map(|jar| {
-        Some(jar.ok()?.path().to_str()?.to_owned()).filter(|jar| jar.contains("-examples-"))
-    })
-    .unwrap()
 }
 
 /// A `PATH` with these folders first.

@@ -1,5 +1,6 @@
 //! The calls behind `dfsadmin` and `haadmin`.
 
+use howdah_journal::Writer;
 use howdah_runtime::VERSION;
 use howdah_wire::{
     common::{HaState, ServiceStatus, ha_service_protocol},
@@ -16,6 +17,7 @@ use crate::{
     error::{Result, refuse},
     ops::{Purpose, Visit},
     replicas::{DataNode, Liveness, Need},
+    server::NameNode,
     state::State,
 };
 
@@ -57,10 +59,13 @@ impl Client<'_> {
 
     pub(super) async fn save_namespace(&self) -> Result<Reply> {
         self.ticket.user.require_super()?;
-        self.name_node.master.checkpoint().await.map_or_else(
-            |error| refuse!(Io, "Cannot write a checkpoint: {error}"),
-            |_| Ok(verdict(true)),
-        )
+        let NameNode { master, inner, .. } = self.name_node;
+        let last = inner.read().leader().map(Writer::last);
+        let saved = match last {
+            Some(last) => master.checkpoint_through(last).await,
+            None => master.checkpoint().await.map(drop),
+        };
+        saved.map_or_else(|error| refuse!(Io, "Cannot write a checkpoint: {error}"), |()| Ok(verdict(true)))
     }
 
     /// The log has no segments to roll, so `rollEdits` only tells where it goes on.

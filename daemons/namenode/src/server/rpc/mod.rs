@@ -248,10 +248,12 @@ impl Client<'_> {
                 self.read(|visit, show| snapshots::listing(visit, show, &it.path)).await
             }
             Request::GetSnapshotDiffReport(it) => {
-                self.read(|visit, _| snapshots::report(visit, it)).await
+                let present = |found, is_forward| snapshots::report(it, found, is_forward);
+ self.compare([&it.root, &it.from, &it.to], present).await
             }
             Request::GetSnapshotDiffReportListing(it) => {
-                self.read(|visit, _| snapshots::report_page(visit, it)).await
+                let present = |found, is_forward| snapshots::report_page(it, found, is_forward);
+ self.compare([&it.root, &it.from, &it.to], present).await
             }
 
             Request::GetFsStats(_) => self.read(|_, show| Ok(admin::stats(show.state))).await,

@@ -1,8 +1,9 @@
 //! Calls about snapshots.
 
 use howdah_wire::{hdfs::*, rpc::Reply};
+use tokio::task::block_in_place;
 
-use super::Presenter;
+use super::{Client, Presenter};
 use crate::{
     error::Result,
     namespace::{Difference, Node},
@@ -65,9 +66,23 @@ pub(super) fn listing(visit: Visit, show: &Presenter, path: &str) -> Result<Repl
     }))
 }
 
-pub(super) fn report(visit: Visit, request: &SnapshotDiffRequest) -> Result<Reply> {
-    let (differences, is_forward) =
-        visit.compare_snapshots(&request.root, &request.from, &request.to)?;
+impl Client<'_> {
+    /// Sorts and presents outside the lock, which takes longer than the comparison.
+    pub(super) async fn compare(
+        &self,
+        [root, from, to]: [&str; 3],
+        present: impl FnOnce(Vec<Difference>, bool) -> Reply,
+    ) -> Result<Reply> {
+        let (mut differences, is_forward) =
+            self.read(|visit, _| visit.compare_snapshots(root, from, to)).await?;
+        Ok(block_in_place(|| {
+            differences.sort_by_cached_key(Difference::order);
+            present(differences, is_forward)
+        }))
+    }
+}
+
+pub(super) fn report(request: &SnapshotDiffRequest, differences: Vec<Difference>, is_forward: bool) -> Reply {
     let entries = differences.into_iter().map(|difference| {
         let (label, path, target) =
             match if is_forward { difference } else { difference.reversed() } {
@@ -84,14 +99,12 @@ pub(super) fn report(visit: Visit, request: &SnapshotDiffRequest) -> Result<Repl
         to: request.to.clone(),
         entries: entries.collect(),
     };
-    Ok(Reply::new(&SnapshotDiffResponse { report }))
+    Reply::new(&SnapshotDiffResponse { report })
 }
 
 /// The client joins entries to their directory, and renames to their targets, by id. Any ids will do
 /// for that, so they are places in the list, where each directory comes just before its entries.
-pub(super) fn report_page(visit: Visit, request: &SnapshotDiffListingRequest) -> Result<Reply> {
-    let (differences, from_is_earlier) =
-        visit.compare_snapshots(&request.root, &request.from, &request.to)?;
+pub(super) fn report_page(request: &SnapshotDiffListingRequest, differences: Vec<Difference>, from_is_earlier: bool) -> Reply {
     let start = request.cursor.as_ref().map_or(0, |cursor| cursor.index.max(0) as usize);
     let end = start + DIFFERENCES_PER_PAGE;
     let cursor = DiffCursor {
@@ -121,5 +134,5 @@ pub(super) fn report_page(visit: Visit, request: &SnapshotDiffListingRequest) ->
             });
         }
     }
-    Ok(Reply::new(&SnapshotDiffListingResponse { listing }))
+    Reply::new(&SnapshotDiffListingResponse { listing })
 }
