@@ -52,9 +52,11 @@ pub fn prepare(sh: &Shell) -> Result<()> {
     cmd!(sh, "mvn --batch-mode --quiet package").run()?;
     sh.write_file(ASSEMBLED, "")?;
     // The suites' stand-ins for Apache's classes must not be seen by anything else.
-    for (sources, classes) in
-        [("java", "target/classes"), ("../bench/java", "target/classes"), ("suites", "target/suites")]
-    {
+    for (sources, classes) in [
+        ("java", "target/classes"),
+        ("../bench/java", "target/classes"),
+        ("suites", "target/suites"),
+    ] {
         let files = files(sh, sources.as_ref())?;
         let files = files.into_iter().filter(|path| has_extension(path, "java"));
         let javac =

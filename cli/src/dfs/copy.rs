@@ -91,7 +91,8 @@ pub async fn copy(
         plan.files.iter().filter_map(|(source, _)| source.status.as_ref()).map(|s| s.length);
     let bytes: u64 = bytes.sum();
     let are_small = bytes <= SMALL_FILE_BYTES * plan.files.len() as u64;
-    let threads = options.threads.unwrap_or(if are_small { SMALL_FILE_THREADS } else { DEFAULT_THREADS });
+    let threads =
+        options.threads.unwrap_or(if are_small { SMALL_FILE_THREADS } else { DEFAULT_THREADS });
     let copier = Copier::new(shell, options, Some(bytes));
     // A file with the name of another's draft must wait until that draft is gone.
     let clash = plan.targets.iter().any(|target| target.ends_with(DRAFT_SUFFIX));

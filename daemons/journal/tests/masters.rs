@@ -285,6 +285,26 @@ fn records_survive_failovers_a_handover_and_a_restart_of_everything() {
 }
 
 #[test]
+fn commits_go_on_whichever_node_stops_and_the_spare_is_never_left_behind() {
+    let mut cluster = Cluster::start(false);
+    for node in 0..3 {
+        let marker = format!("the last before {node} stops");
+        (0..50).for_each(|_| cluster.write(b"steady"));
+        cluster.write(marker.as_bytes());
+        for peer in &cluster.journal_peers {
+            let segment = cluster.dir_of(peer).join("logs/test/000000000000.log");
+            eventually("every node to hold the last record", || {
+                String::from_utf8_lossy(&std::fs::read(&segment).ok()?).find(&marker)
+            });
+        }
+        cluster.nodes[node] = None;
+        (0..50).for_each(|_| cluster.write(b"with two"));
+        cluster.start_node(node);
+    }
+    cluster.assert_masters_agree();
+}
+
+#[test]
 fn wiped_and_damaged_journal_nodes_refill_themselves() {
     let mut cluster = Cluster::start(false);
     for node in 0..3 {

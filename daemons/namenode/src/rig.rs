@@ -17,7 +17,9 @@ use crate::{
     error::{Kind, Refusal},
     namespace::{BlockHandle, BlockId, InodeHandle, InodeId, Namespace, Node},
     ops::{BlockRef, Change, Modes, NewFile, OpenFile, Preferences, User},
-    proto::{AddBlock, BlockState, Close, Pipeline, Record, SetWorkers, UpdateBlock, edit::Kind as Edit},
+    proto::{
+        AddBlock, BlockState, Close, Pipeline, Record, SetWorkers, UpdateBlock, edit::Kind as Edit,
+    },
     replicas::{Balancer, NodeIndex, Replicas},
     state::{Now, State},
 };
@@ -150,13 +152,17 @@ pub fn image_of_files(
     name_node.activate(1, workers, now);
     name_node.deactivate();
     for (number, path) in (1..).zip(paths) {
-        let change = Change::new(&mut name_node.state, User::SYSTEM, Now { ms: MODERN_MS, instant: now });
+        let change =
+            Change::new(&mut name_node.state, User::SYSTEM, Now { ms: MODERN_MS, instant: now });
         let mut call = Call { change, key: None, client: String::new() };
         let file = call.create(&path, 2 * length).unwrap();
-        let block = |pipeline| Some(BlockState { id: number, generation: number, length, pipeline });
-        call.change.edit(Edit::AddBlock(AddBlock { file, block: block(Some(Pipeline::default())) }));
+        let block =
+            |pipeline| Some(BlockState { id: number, generation: number, length, pipeline });
+        call.change
+            .edit(Edit::AddBlock(AddBlock { file, block: block(Some(Pipeline::default())) }));
         call.change.edit(Edit::UpdateBlock(UpdateBlock { block: block(None) }));
         call.change.edit(Edit::Close(Close { id: file, time_ms: MODERN_MS }));
+        // Or it would wait for reports of every block.
         name_node.state.replicas = Replicas::new(Balancer::new(0, 0), 0, now);
     }
     name_node.image()

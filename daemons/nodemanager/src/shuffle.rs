@@ -114,7 +114,8 @@ pub fn read_range(file: File, range: Range<u64>) -> impl Stream<Item = io::Resul
     let (file, end) = (Arc::new(file), range.end);
     let read = move |start: u64| {
         let file = file.clone();
-        let reading = spawn_blocking(move || read_chunk(&file, start..end.min(start + CHUNK_BYTES)));
+        let reading =
+            spawn_blocking(move || read_chunk(&file, start..end.min(start + CHUNK_BYTES)));
         async { reading.await?.map(Bytes::from) }
     };
     stream::iter(range.step_by(CHUNK_BYTES as usize)).map(read).buffered(2)

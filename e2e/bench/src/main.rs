@@ -21,7 +21,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 
 use crate::{
@@ -29,6 +29,9 @@ use crate::{
     systems::{Apache, Howdah, System},
     work::*,
 };
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
@@ -101,13 +104,14 @@ async fn main() -> Result<()> {
     plan.dir = plan.dir.canonicalize()?;
     let mut sheet = Sheet::default();
     let outcome = measure(&plan, &mut sheet).await;
-    // What was measured before a failure is worth having.
+    sheet.note(outcome);
     let table = report::table(&sheet);
     println!("{table}");
     fs::write(plan.dir.join("results.md"), table)?;
     fs::write(plan.dir.join("results.json"), report::json(&sheet))?;
     fs::write(plan.dir.join("chart.svg"), report::chart(&sheet))?;
-    outcome
+    ensure!(sheet.failures.is_empty(), "some work failed: {}", sheet.failures.join("\n"));
+    Ok(())
 }
 
 async fn measure(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
@@ -115,50 +119,58 @@ async fn measure(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
         machine::measure(plan, sheet)?;
     }
     if plan.only != Some(Side::Apache) {
-        measure_system::<Howdah>(plan, sheet).await?;
+        measure_system::<Howdah>(plan, sheet).await;
         if plan.wants(Group::Scheduler) {
             scheduler::measure(plan, sheet)?;
         }
         if plan.wants(Group::Wide) {
-            wide::measure(plan, sheet).await?;
+            let outcome = wide::measure(plan, sheet).await;
+            sheet.note(outcome);
         }
     }
     if plan.only != Some(Side::Howdah) {
-        measure_system::<Apache>(plan, sheet).await?;
+        measure_system::<Apache>(plan, sheet).await;
     }
     Ok(())
 }
 
-async fn measure_system<S: System>(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
-    use Group::*;
+async fn measure_system<S: System>(plan: &Plan, sheet: &mut Sheet) {
     sheet.side = S::SIDE;
+    let outcome = measure_cluster::<S>(plan, sheet).await;
+    sheet.note(outcome);
+    if plan.wants(Group::Scale) {
+        let outcome = scale::measure::<S::Large>(plan, sheet).await;
+        sheet.note(outcome);
+    }
+}
+
+async fn measure_cluster<S: System>(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
+    use Group::*;
     let on_a_cluster = [Start, Metadata, Throughput, Streams, Shell, SmallJob, Jobs, Failover];
     if on_a_cluster.into_iter().any(|group| plan.wants(group)) {
         let mut system = start::measure::<S>(plan, sheet, plan.wants(Start)).await?;
         for group in on_a_cluster.into_iter().filter(|&group| plan.wants(group)) {
-            match group {
-                Metadata => metadata::measure(plan, sheet, &system).await?,
-                Throughput => throughput::measure(plan, sheet, &system).await?,
-                Streams => streams::measure(plan, sheet, &system).await?,
-                Shell => shell::measure(plan, sheet, &system).await?,
-                SmallJob => jobs::measure_small(plan, sheet, &system).await?,
-                Jobs => jobs::measure(plan, sheet, &system).await?,
-                Failover => failover::measure(plan, sheet, &mut system).await?,
-                _ => {}
+            let outcome = match group {
+                Metadata => metadata::measure(plan, sheet, &system).await,
+                Throughput => throughput::measure(plan, sheet, &system).await,
+                Streams => streams::measure(plan, sheet, &system).await,
+                Shell => shell::measure(plan, sheet, &system).await,
+                SmallJob => jobs::measure_small(plan, sheet, &system).await,
+                Jobs => jobs::measure(plan, sheet, &system).await,
+                Failover => failover::measure(plan, sheet, &mut system).await,
+                _ => Ok(()),
+            };
+            sheet.note(outcome);
+        }
+        if (plan.wants(Streams) || plan.wants(Shell)) && system.stop_syncing().await? {
+            if plan.wants(Streams) {
+                let outcome = streams::measure_unsynced(plan, sheet, &system).await;
+                sheet.note(outcome);
+            }
+            if plan.wants(Shell) {
+                shell::measure_unsynced(plan, sheet, &system).await?;
             }
         }
-        if plan.wants(Streams) || plan.wants(Shell) {
-            system.stop_syncing().await?;
-        }
-        if plan.wants(Streams) {
-            streams::measure_unsynced(plan, sheet, &system).await?;
-        }
-        if plan.wants(Shell) {
-            shell::measure_unsynced(plan, sheet, &system).await?;
-        }
-    }
-    if plan.wants(Scale) {
-        scale::measure::<S::Large>(plan, sheet).await?;
     }
     Ok(())
 }

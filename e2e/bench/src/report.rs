@@ -82,14 +82,18 @@ fn figure(value: f64) -> String {
 
 pub fn json(sheet: &Sheet) -> String {
     let side = |it: &Samples| json!({"median": it.median(), "spread": it.spread(), "samples": it});
-    let limits = sheet.machine.iter().map(|it| json!({"work": it.measure, "limit": side(&it.howdah)}));
+    let limits =
+        sheet.machine.iter().map(|it| json!({"work": it.measure, "limit": side(&it.howdah)}));
     let rows = sheet.rows.iter().map(|row| {
         let met: Vec<_> = row.measure.targets.iter().map(|&target| row.meets(target)).collect();
         let (howdah, apache) = (side(&row.howdah), side(&row.apache));
         json!({"work": row.measure, "howdah": howdah, "apache": apache, "ratio": row.ratio(), "met": met})
     });
     let (limits, rows) = (Vec::from_iter(limits), Vec::from_iter(rows));
-    format!("{:#}\n", json!({"machine": limits, "rows": rows, "wide": sheet.growths}))
+    format!(
+        "{:#}\n",
+        json!({"machine": limits, "rows": rows, "wide": sheet.growths, "failures": sheet.failures})
+    )
 }
 
 /// A bar for each row that has a target against Apache, on a logarithmic scale.

@@ -58,6 +58,7 @@ pub struct Sheet {
     pub machine: Vec<Row>,
     pub rows: Vec<Row>,
     pub growths: Vec<Growth>,
+    pub failures: Vec<String>,
 }
 
 /// A unit that ends in `/s` or `/CPU-s` is a rate, of which more is better.
@@ -77,6 +78,14 @@ impl Measure {
 }
 
 impl Sheet {
+    /// A failure fails the run, but only at its end: the other rows are worth having.
+    pub fn note(&mut self, outcome: anyhow::Result<()>) {
+        if let Err(error) = outcome {
+            eprintln!("{:?} failed: {error:#}", self.side);
+            self.failures.push(format!("{:?}: {error:#}", self.side));
+        }
+    }
+
     pub fn record(&mut self, measure: Measure, value: f64) {
         self.record_for(self.side, measure, value);
     }
@@ -175,6 +184,9 @@ mod tests {
         let verdicts = sheet.rows.iter().map(|row| (row.ratio(), row.meets(Target::Times(2.0))));
         let expected = [(Some(2.0), Some(true)), (Some(0.5), Some(false))];
         assert_eq!(verdicts.collect::<Vec<_>>(), expected);
-        assert_eq!((sheet.rows[0].howdah.spread(), sheet.rows[0].apache.spread()), (Some(1.0), None));
+        assert_eq!(
+            (sheet.rows[0].howdah.spread(), sheet.rows[0].apache.spread()),
+            (Some(1.0), None)
+        );
     }
 }

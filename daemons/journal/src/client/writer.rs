@@ -31,6 +31,11 @@ use crate::{
 
 const RENEW_INTERVAL: Duration = Duration::from_millis(200);
 const OPENING_RENEW_INTERVAL: Duration = Duration::from_millis(10);
+/// A batch of this many records shows that clients are waiting together. On a fast disk, a pause
+/// before the next lets more of them share it.
+const BUSY_RECORDS: usize = 4;
+const BATCH_RECORDS: usize = 256;
+const BUSY_PACE: Duration = Duration::from_micros(600);
 /// The spare node is sent its records this often, or after this long with no commit.
 const SPARE_PACE: Duration = Duration::from_millis(20);
 const SPARE_PATIENCE: Duration = Duration::from_millis(2);
@@ -264,6 +269,10 @@ impl Shared {
                 Step::Fetch(after) => self.fetch(node, after).await,
             };
             let address = self.log.nodes.address(node);
+            let records = request.iter().flat_map(|it| &it.batch).map(|it| it.records.len()).sum();
+            let next_batch = (BUSY_RECORDS..BATCH_RECORDS)
+                .contains(&records)
+                .then(|| Instant::now() + BUSY_PACE);
             let append =
                 async { self.log.nodes.append(node, &mut stream, &self.log.name, request?).await };
             let reply = traces::child(traced, || format!("append to {address}"), append).await;
@@ -274,6 +283,9 @@ impl Shared {
                         tracing::info!(%address, "a JournalNode takes records again");
                     }
                     self.on_appended(node, reply);
+                    if let Some(due) = next_batch.filter(|&due| Instant::now() < due) {
+                        sleep_until(due.into()).await;
+                    }
                 }
                 Err(status) => {
                     if !was_failing {

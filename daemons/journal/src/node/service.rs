@@ -7,7 +7,13 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-use howdah_runtime::{ClusterId, telemetry::{Calls, traces::{self, Parent}}};
+use howdah_runtime::{
+    ClusterId,
+    telemetry::{
+        Calls,
+        traces::{self, Parent},
+    },
+};
 use tokio::{sync::mpsc, time::timeout_at};
 use tonic::{Request, Response, Status, Streaming};
 
@@ -59,7 +65,8 @@ impl Service {
 
     async fn append_batch(self, request: AppendRequest) -> Result<AppendReply, Status> {
         let log = self.logs.get(request.log.as_ref())?;
-        let append = move || log.replica.append(request).inspect(|_| log.committed.notify_waiters());
+        let append =
+            move || log.replica.append(request).inspect(|_| log.committed.notify_waiters());
         Ok(self.calls.time("journalAppend", self.on_disk(append)).await?.into_inner())
     }
 
@@ -124,11 +131,12 @@ impl writing_server::Writing for Service {
 
     async fn append(&self, request: Request<Streaming<TracedAppend>>) -> Reply<Self::AppendStream> {
         let service = self.clone();
-        let replies = request.into_inner().and_then(move |TracedAppend { request, trace_parent }| {
-            let parent = trace_parent.as_deref().and_then(Parent::parse);
-            let append = service.clone().append_batch(request.unwrap_or_default());
-            traces::child(parent, || "journalAppend".into(), append)
-        });
+        let replies =
+            request.into_inner().and_then(move |TracedAppend { request, trace_parent }| {
+                let parent = trace_parent.as_deref().and_then(Parent::parse);
+                let append = service.clone().append_batch(request.unwrap_or_default());
+                traces::child(parent, || "journalAppend".into(), append)
+            });
         Ok(Response::new(replies.boxed()))
     }
 

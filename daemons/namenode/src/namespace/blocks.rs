@@ -14,7 +14,9 @@ pub(crate) type BlockHandle = Handle<Block>;
 /// Negative ids, which erasure coding would use, are never given out.
 pub(crate) type BlockId = Id<Block>;
 
+/// Its fields are unaligned, so they can be copied but not borrowed.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed)]
 pub(crate) struct Block {
     pub generation: u64,
     /// While under construction, only what the writer has told us of.
@@ -23,6 +25,8 @@ pub(crate) struct Block {
     pub file: Option<InodeHandle>,
     pub is_under_construction: bool,
 }
+
+const _: () = assert!(size_of::<Option<Block>>() == 21, "every byte here is a byte for each block");
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Construction {
@@ -213,7 +217,8 @@ impl Namespace {
     }
 
     pub(super) fn is_unused(&self, block: BlockHandle) -> bool {
-        self.blocks.all[block].file.is_none() && !self.blocks.pins.contains_key(&block)
+        matches!(self.blocks.all[block], Block { file: None, .. })
+            && !self.blocks.pins.contains_key(&block)
     }
 
     fn remove_if_unused(&mut self, block: BlockHandle) {

@@ -88,7 +88,9 @@ impl Walk<'_> {
                 (None, Some(_)) => Ordering::Greater,
             };
             match (olds.next_if(|_| order.is_le()), news.next_if(|_| order.is_ge())) {
-                (Some(child), Some(twin)) if namespace.view(child).id == namespace.view(twin).id => {
+                (Some(child), Some(twin))
+                    if namespace.view(child).id == namespace.view(twin).id =>
+                {
                     pairs.push((self.place(child, &old.1), self.place(twin, &new.1)))
                 }
                 (left, came) => {

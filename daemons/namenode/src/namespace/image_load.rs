@@ -1,6 +1,11 @@
 //! Reads a checkpoint, and believes none of its references until they are checked.
 
-use std::io::{self, BufRead, Read};
+use std::{
+    io::{self, BufRead, Read},
+    panic::resume_unwind,
+    sync::mpsc,
+    thread,
+};
 
 use bytes::Bytes;
 use howdah_runtime::disk::Format;
@@ -19,29 +24,36 @@ use super::{
 };
 use crate::proto::{ImageBlock, ImageEnd, ImageInode, ImageSnapshotRoot, ImageVersion, Page};
 
+const QUEUED_PAGES: usize = 16;
+
 impl Namespace {
     pub fn load(input: &mut dyn BufRead) -> io::Result<Self> {
         let mut header = [0; Format::HEADER_BYTES];
         input.read_exact(&mut header)?;
         IMAGE.check(&header)?;
-        let mut loader = Loader::default();
-        loop {
-            let (mut length, mut bytes) = ([0; 4], Vec::new());
-            input.read_exact(&mut length)?;
-            let length = u64::from(u32::from_le_bytes(length));
-            if input.take(length).read_to_end(&mut bytes)? as u64 != length {
-                return Err(io::ErrorKind::UnexpectedEof.into());
+        // Decoding takes about as long as building, so each gets a thread.
+        let (pages, decoded) = mpsc::sync_channel(QUEUED_PAGES);
+        thread::scope(|scope| {
+            let building = scope.spawn(|| Loader::default().build(decoded));
+            loop {
+                let page = read_page(input);
+                let is_last = !page.as_ref().is_ok_and(|page| page.end.is_none());
+                if pages.send(page).is_err() || is_last {
+                    return building.join().unwrap_or_else(|panic| resume_unwind(panic));
+                }
             }
-            let mut page = Page::decode(Bytes::from(bytes))?;
-            let end = page.end.take();
-            loader
-                .add_page(page)
-                .ok_or_else(|| inconsistent("an entry of the checkpoint refers to nothing"))?;
-            if let Some(end) = end {
-                return loader.finish(end);
-            }
-        }
+        })
     }
+}
+
+fn read_page(input: &mut dyn BufRead) -> io::Result<Page> {
+    let (mut length, mut bytes) = ([0; 4], Vec::new());
+    input.read_exact(&mut length)?;
+    let length = u64::from(u32::from_le_bytes(length));
+    if input.take(length).read_to_end(&mut bytes)? as u64 != length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(Page::decode(Bytes::from(bytes))?)
 }
 
 #[derive(Default)]
@@ -52,6 +64,18 @@ struct Loader {
 }
 
 impl Loader {
+    fn build(mut self, pages: mpsc::Receiver<io::Result<Page>>) -> io::Result<Namespace> {
+        loop {
+            let mut page = pages.recv().map_err(io::Error::other)??;
+            let end = page.end.take();
+            self.add_page(page)
+                .ok_or_else(|| inconsistent("an entry of the checkpoint refers to nothing"))?;
+            if let Some(end) = end {
+                return self.finish(end);
+            }
+        }
+    }
+
     fn add_page(&mut self, page: Page) -> Option<()> {
         self.attributes
             .extend(page.attributes.iter().map(|set| self.namespace.attributes.intern(set)));
@@ -113,7 +137,9 @@ impl Loader {
         } else {
             let mut claim = |number| {
                 let block = namespace.blocks.numbered(number)?;
-                namespace.blocks.all[block].file.replace(handle).is_none().then_some(block)
+                let owner = namespace.blocks.all[block].file;
+                namespace.blocks.all[block].file = Some(handle);
+                owner.is_none().then_some(block)
             };
             let blocks = image.parts.into_iter().map(&mut claim).collect::<Option<_>>()?;
             namespace.put_blocks(handle, blocks);

@@ -143,8 +143,8 @@ impl Change<'_> {
                 Io,
                 "Cannot update block {} of generation {} and length {} to {new:?}",
                 new.id.0,
-                old.generation,
-                old.length
+                { old.generation },
+                { old.length }
             );
         }
         if nodes.is_empty() || nodes.len() > 512 || nodes.iter().any(|uuid| uuid.len() > 64) {

@@ -37,6 +37,8 @@ use crate::namespace::{BlockHandle, BlockId, Namespace};
 /// How long a NameNode that has just started waits for DataNodes that have not reported.
 const WARM_UP: Duration = Duration::from_secs(30);
 const DELETES_PER_COMMAND: usize = 10_000;
+/// More than a slice of a delete frees, but so few that the answers hold no client up.
+const DELETES_PER_ROUND: usize = 70_000;
 
 pub(crate) struct Replicas {
     pub nodes: Nodes,
@@ -161,9 +163,12 @@ impl Replicas {
     pub fn take_commands(&mut self, namespace: &Namespace) -> Vec<(NodeIndex, Command)> {
         // While a big delete is being freed, each slice of it has a few blocks for every node.
         let least = if namespace.has_garbage() { SLICE_REPLICAS } else { 1 };
+        let mut room = DELETES_PER_ROUND;
         for (index, node) in self.nodes.indexed_mut().filter(|(_, it)| it.deletes.len() >= least) {
-            let blocks =
-                node.deletes.split_off(node.deletes.len().saturating_sub(DELETES_PER_COMMAND));
+            let count = node.deletes.len().min(DELETES_PER_COMMAND);
+            let Some(left) = room.checked_sub(count) else { break };
+            room = left;
+            let blocks = node.deletes.split_off(node.deletes.len() - count);
             self.outbox.push((index, Command::Delete(hdfs::Delete { blocks })));
         }
         std::mem::take(&mut self.outbox)

@@ -266,10 +266,10 @@ fn a_comparison_follows_renames_into_new_directories() {
         change.make_directories("/d/new", Modes { masked: 0o755, unmasked: None }, false)?;
         change.rename("/d/old", "/d/new/moved")?;
         change.delete("/d/new/moved/gone", false)?;
-        let (mut differences, is_forward) = change.visit().compare_snapshots("/d", "s", "")?;
-        differences.sort_by_key(Difference::order);
-        Ok((differences, is_forward))
+        change.visit().compare_snapshots("/d", "s", "")
     });
+    let (mut differences, is_forward) = found.unwrap();
+    differences.sort_by_key(Difference::order);
     let path = |text: &str| text.as_bytes().to_vec();
     let expected = vec![
         Difference::Modified(path("")),
@@ -278,7 +278,7 @@ fn a_comparison_follows_renames_into_new_directories() {
         Difference::Modified(path("old")),
         Difference::Deleted(path("old/gone")),
     ];
-    assert_eq!(found, Ok((expected, true)));
+    assert_eq!((differences, is_forward), (expected, true));
 }
 
 #[test]

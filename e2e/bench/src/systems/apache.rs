@@ -94,8 +94,11 @@ impl Apache {
     fn check_running(&mut self) -> Result<()> {
         let mut daemons = self.daemons.iter_mut();
         match daemons.find_map(|(&daemon, process)| process.has_ended().then_some(daemon)) {
-            Some(daemon) => bail!("{daemon:?} has ended. Its log:
-{}", self.log(daemon)?),
+            Some(daemon) => bail!(
+                "{daemon:?} has ended. Its log:
+{}",
+                self.log(daemon)?
+            ),
             None => Ok(()),
         }
     }
@@ -138,7 +141,8 @@ impl System for Apache {
 
     async fn start(parent: &Path) -> Result<Self> {
         let mut it = Self::new(parent, true)?;
-        let settings = format!("clientPortAddress=127.0.0.1\nclientPort={ZOOKEEPER_PORT}\ndataDir=zk");
+        let settings =
+            format!("clientPortAddress=127.0.0.1\nclientPort={ZOOKEEPER_PORT}\ndataDir=zk");
         fs::write(it.client.dir.join("zoo.cfg"), settings)?;
         it.spawn((ZOOKEEPER, 0), "./zoo.cfg")?;
         it.spawn_all(JOURNAL_NODE, 3)?;
@@ -152,9 +156,13 @@ impl System for Apache {
         copy.args(["-r", "0/dfs", "1/"]).current_dir(it.client.dir.join("data"));
         run(copy).await?;
 
-        for (class, count) in
-            [(NAME_NODE, 2), (CONTROLLER, 2), (DATA_NODE, 3), (RESOURCE_MANAGER, 2), (NODE_MANAGER, 3)]
-        {
+        for (class, count) in [
+            (NAME_NODE, 2),
+            (CONTROLLER, 2),
+            (DATA_NODE, 3),
+            (RESOURCE_MANAGER, 2),
+            (NODE_MANAGER, 3),
+        ] {
             it.spawn_all(class, count)?;
         }
         it.find_active().await?;
@@ -200,9 +208,9 @@ impl System for Apache {
         self.wait_for((CONTROLLER, slot), words, before + 1).await
     }
 
-    async fn stop_syncing(&mut self) -> Result<()> {
+    async fn stop_syncing(&mut self) -> Result<bool> {
         self.syncs = false;
         self.spawn_all(DATA_NODE, 3)?;
-        self.wait_for_data_nodes().await
+        self.wait_for_data_nodes().await.map(|()| true)
     }
 }

@@ -6,8 +6,8 @@ use std::{io::Write, path::Path, process::Command};
 use anyhow::{Context, Result};
 
 use super::{
-    Apache, Client, Dialogue, LargeNameNode, System, apache::NAME_NODE, apache_settings::NAME_NODES,
-    run, wait_for_port,
+    Apache, Client, Dialogue, LargeNameNode, System, apache::NAME_NODE,
+    apache_settings::NAME_NODES, run, wait_for_port,
 };
 use crate::work::scale::{FILE_BYTES, Files};
 

@@ -86,7 +86,11 @@ pub fn write(dir: &Path, is_whole: bool) -> Result<()> {
     let name_nodes = (0..=u16::from(is_whole)).map(|slot| master(10_010 + slot, 10_020 + slot));
     let (name_service, mount_path) = ("bench".to_owned(), "/".to_owned());
     let hdfs = HdfsView {
-        namespaces: vec![NamespaceView { name_service, mount_path, name_nodes: name_nodes.collect() }],
+        namespaces: vec![NamespaceView {
+            name_service,
+            mount_path,
+            name_nodes: name_nodes.collect(),
+        }],
         replication: 3,
         block_size_bytes: 128 << 20,
     };
@@ -103,7 +107,8 @@ pub fn write(dir: &Path, is_whole: bool) -> Result<()> {
         // In all, as each file's defaults are read after the files before it.
         let overrides = ["core-site", "hdfs-site", "yarn-site", "mapred-site"]
             .map(|site| (site.to_owned(), settings.clone()));
-        let view = ClientView { hdfs: hdfs.clone(), yarn: yarn.clone(), overrides: overrides.into() };
+        let view =
+            ClientView { hdfs: hdfs.clone(), yarn: yarn.clone(), overrides: overrides.into() };
         fs::create_dir_all(dir.join(folder))?;
         for (name, bytes) in view.publish(&security, "") {
             fs::write(dir.join(folder).join(name), bytes)?;

@@ -31,7 +31,8 @@ impl Howdah {
         let dir = TempDir::with_prefix_in("howdah-", parent)?;
         let mut client = Client::new(dir.path());
         let mut command = client.ours(&format!("local --dir . {options}"));
-        let command = command.stdout(Stdio::piped()).stderr(fs::File::create(dir.path().join("local.log"))?);
+        let command =
+            command.stdout(Stdio::piped()).stderr(fs::File::create(dir.path().join("local.log"))?);
         let mut local = Process::spawn(command, Signal::TERM)?;
         let mut lines = local.lines()?;
         while !client.has_token() {

@@ -87,7 +87,8 @@ impl LargeNameNode for Large {
 
     async fn report(&mut self) -> Result<()> {
         let tls = self.tls(Role::DataNode)?;
-        let connect = || BlockManagementClient::new(grpc::channel(&tls, Role::NameNode, &self.address()));
+        let connect =
+            || BlockManagementClient::new(grpc::channel(&tls, Role::NameNode, &self.address()));
         self.data_nodes = Some(DataNodes::start(self.files, connect).await?);
         let replicas = 3 * self.files.count;
         self.wait_for("all have reported", |status| {
@@ -105,7 +106,8 @@ impl LargeNameNode for Large {
     async fn go_wide(&mut self, sheet: &mut Sheet) -> Result<()> {
         let decommission = async {
             self.admin()?.set_workers(workers(self.files, 1)).await?;
-            self.wait_for("the node may go", |it| it.data_nodes.iter().any(|node| node.released)).await
+            self.wait_for("the node may go", |it| it.data_nodes.iter().any(|node| node.released))
+                .await
         };
         let run = watched(&self.client, self.files.count, decommission).await?;
         sheet.record_growth("Decommission one of the simulated DataNodes, by files", run);

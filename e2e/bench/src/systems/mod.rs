@@ -14,7 +14,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 pub use self::{apache::Apache, client::*, howdah::Howdah, process::*};
-use crate::{sheet::Side, work::scale::Files};
+use crate::{
+    sheet::{Sheet, Side},
+    work::scale::Files,
+};
 
 /// Three JournalNodes, two NameNodes, two ResourceManagers and three workers.
 pub trait System: Sized {
@@ -36,9 +39,9 @@ pub trait System: Sized {
     /// Waits until the killed one stands by.
     async fn revive(&mut self) -> Result<()>;
 
-    /// Lets DataNodes close files without syncing them, if they can.
-    async fn stop_syncing(&mut self) -> Result<()> {
-        Ok(())
+    /// Lets DataNodes close files without syncing them, and returns whether they can.
+    async fn stop_syncing(&mut self) -> Result<bool> {
+        Ok(false)
     }
 }
 
@@ -61,7 +64,7 @@ pub trait LargeNameNode: Sized {
     fn memory_bytes(&self) -> Result<u64>;
 
     /// Measures what only this system is measured on.
-    async fn go_wide(&mut self, _: &mut crate::sheet::Sheet) -> Result<()> {
+    async fn go_wide(&mut self, _: &mut Sheet) -> Result<()> {
         Ok(())
     }
 }

@@ -113,7 +113,10 @@ pub async fn run(mut command: Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-pub async fn wait_until(what: &str, mut condition: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+pub async fn wait_until(
+    what: &str,
+    mut condition: impl AsyncFnMut() -> Result<bool>,
+) -> Result<()> {
     let start = Instant::now();
     while !condition().await? {
         ensure!(start.elapsed() < WAIT_LIMIT, "gave up waiting until {what}");

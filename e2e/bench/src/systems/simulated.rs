@@ -38,7 +38,8 @@ impl DataNodes {
         files: Files,
         connect: impl Fn() -> BlockManagementClient<Channel>,
     ) -> Result<Self> {
-        let (outboxes, inboxes): (Vec<_>, Vec<_>) = (0..files.nodes).map(|_| mpsc::channel(1)).unzip();
+        let (outboxes, inboxes): (Vec<_>, Vec<_>) =
+            (0..files.nodes).map(|_| mpsc::channel(1)).unzip();
         let outboxes: Arc<[Outbox]> = outboxes.into();
         let start = async |(node, inbox): (u64, _)| {
             let (outbox, all) = (outboxes[node as usize].clone(), outboxes.clone());
@@ -79,7 +80,8 @@ fn heartbeat() -> Body {
 async fn report(outbox: &Outbox, blocks: Vec<u64>, epoch: u64) -> Result<()> {
     send(outbox, heartbeat()).await?;
     for slice in blocks.chunks(SLICE_REPLICAS) {
-        let block = |&number: &u64| Block { id: number as i64, generation: number, length: FILE_BYTES };
+        let block =
+            |&number: &u64| Block { id: number as i64, generation: number, length: FILE_BYTES };
         let replicas = slice.iter().map(block).map(finalized).collect();
         let last = slice.last() == blocks.last();
         send(outbox, Body::Report(ReportSlice { replicas, last, epoch })).await?;

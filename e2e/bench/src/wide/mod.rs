@@ -28,7 +28,7 @@ pub async fn measure(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
         let mut bench = Bench { sheet, howdah };
         bench.deep(times * plan.size(90, 20)).await?;
         bench.wide(times * plan.size(100_000, 2000)).await?;
-        bench.copies(times * plan.size(100, 10) << 20).await?;
+        bench.copies(times * plan.size(100 << 20, 10 << 20)).await?;
         bench.repair(times * plan.size(1000, 100)).await?;
         bench.shuffle(times * plan.size(100, 10), plan.size(100, 10)).await?;
     }
@@ -40,7 +40,12 @@ impl Bench<'_> {
         self.howdah.client().clone()
     }
 
-    async fn time(&mut self, name: &str, size: u64, work: impl Future<Output = Result<()>>) -> Result<()> {
+    async fn time(
+        &mut self,
+        name: &str,
+        size: u64,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
         let run = watched(self.howdah.client(), size, work).await?;
         self.sheet.record_growth(name, run);
         Ok(())
@@ -48,7 +53,11 @@ impl Bench<'_> {
 }
 
 /// Times some work, while another client changes the namespace every 5 ms.
-pub async fn watched(client: &Client, size: u64, work: impl Future<Output = Result<()>>) -> Result<Run> {
+pub async fn watched(
+    client: &Client,
+    size: u64,
+    work: impl Future<Output = Result<()>>,
+) -> Result<Run> {
     watch(client, size, true, work).await
 }
 

@@ -108,7 +108,8 @@ impl Bench<'_> {
             loop {
                 let (from, to) = ("before".into(), "after".into());
                 let request = |root| SnapshotDiffListingRequest { root, from, to, cursor };
-                let page = hdfs.call(WIDE, GET_SNAPSHOT_DIFF_REPORT_LISTING, request).await?.listing;
+                let page =
+                    hdfs.call(WIDE, GET_SNAPSHOT_DIFF_REPORT_LISTING, request).await?.listing;
                 deleted += page.deleted.len();
                 cursor = page.cursor.filter(|it| it.index != -1 || !it.path.is_empty());
                 if cursor.is_none() {
@@ -137,5 +138,7 @@ fn expect(found: usize, wanted: u64) -> Result<()> {
 async fn web(client: &Client, target: &str) -> Result<Value> {
     let hdfs = client.hdfs()?;
     let (address, token) = (hdfs.active_http_address("/").await?, hdfs.token("/")?);
-    Ok(Http::new(hdfs.config())?.get_json(Role::NameNode, &address, &format!("/webhdfs/v1{target}"), token.as_ref()).await?)
+    Ok(Http::new(hdfs.config())?
+        .get_json(Role::NameNode, &address, &format!("/webhdfs/v1{target}"), token.as_ref())
+        .await?)
 }

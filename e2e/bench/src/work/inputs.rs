@@ -84,7 +84,8 @@ pub struct Rows {
 impl Rows {
     pub async fn store(client: &Client, path: &str, bytes: u64) -> Result<Self> {
         let (mut random, mut sum) = (SmallRng::seed_from_u64(bytes), 0);
-        let mut file = client.hdfs()?.create(&format!("{path}/rows"), CreateOptions::overwriting()).await?;
+        let mut file =
+            client.hdfs()?.create(&format!("{path}/rows"), CreateOptions::overwriting()).await?;
         let mut chunk = vec![0; CHUNK_BYTES];
         for _ in 0..bytes / CHUNK_BYTES as u64 {
             random.fill_bytes(&mut chunk);

@@ -67,7 +67,12 @@ async fn run_job(client: &Client, job: Command) -> Result<f64> {
     Ok(timed(run(job)).await?.1)
 }
 
-pub async fn count_words(client: &Client, engine: Engine, options: &str, text: &Text) -> Result<f64> {
+pub async fn count_words(
+    client: &Client,
+    engine: Engine,
+    options: &str,
+    text: &Text,
+) -> Result<f64> {
     let job = engine.example(client, &format!("wordcount {options} {}", text.path));
     let seconds = run_job(client, job).await?;
     check_counts(&client.hdfs()?, OUTPUT, &text.words).await?;
@@ -82,10 +87,13 @@ pub async fn measure_small<S: System>(plan: &Plan, sheet: &mut Sheet, system: &S
     let tuned = row("Wordcount of 100 kB, stock jar, Apache with our settings", "s").times(1.0);
     let count = async |engine, options| count_words(client, engine, options, &text).await;
     let runs = match S::SIDE {
-        Side::Howdah => [(Engine::Native, "", vec![native]), (Engine::Stock, "", vec![stock, tuned])],
-        Side::Apache => {
-            [(Engine::Stock, APACHE_DEFAULTS, vec![native, stock]), (Engine::Stock, "", vec![tuned])]
+        Side::Howdah => {
+            [(Engine::Native, "", vec![native]), (Engine::Stock, "", vec![stock, tuned])]
         }
+        Side::Apache => [
+            (Engine::Stock, APACHE_DEFAULTS, vec![native, stock]),
+            (Engine::Stock, "", vec![tuned]),
+        ],
     };
     for (engine, options, rows) in runs {
         repeat(plan, sheet, &rows, async || count(engine, options).await).await?;
@@ -99,7 +107,8 @@ pub async fn measure<S: System>(plan: &Plan, sheet: &mut Sheet, system: &S) -> R
     // Each engine of this system, and the rows that it stands in.
     let engines = |name: String, native: f64| {
         let rows = [("native", native), ("stock jar", 1.0)];
-        let [native, stock] = rows.map(|(how, times)| row(format!("{name}, {how}"), "s").times(times));
+        let [native, stock] =
+            rows.map(|(how, times)| row(format!("{name}, {how}"), "s").times(times));
         match S::SIDE {
             Side::Howdah => vec![(Engine::Native, vec![native]), (Engine::Stock, vec![stock])],
             Side::Apache => vec![(Engine::Stock, vec![native, stock])],
@@ -119,7 +128,8 @@ pub async fn measure<S: System>(plan: &Plan, sheet: &mut Sheet, system: &S) -> R
 
     let text = Text::store(client, "/text", megabytes * 1_000_000).await?;
     for (engine, rows) in engines(format!("Wordcount of {megabytes} MB"), 4.0) {
-        repeat(plan, sheet, &rows, async || count_words(client, engine, REDUCERS, &text).await).await?;
+        repeat(plan, sheet, &rows, async || count_words(client, engine, REDUCERS, &text).await)
+            .await?;
     }
 
     let (engine, rows) = engines(format!("Python streaming job on {megabytes} MB"), 2.0).remove(0);

@@ -46,7 +46,10 @@ pub fn measure(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
 
         let seconds = exchange(CHUNK, chunks, false)?;
         sheet.record_limit(row("Stream over loopback", "MiB/s"), CHUNK as f64 / MIB / seconds);
-        sheet.record_limit(row("Round trip over loopback", "ms"), exchange(128, 20_000, true)? * 1e3);
+        sheet.record_limit(
+            row("Round trip over loopback", "ms"),
+            exchange(128, 20_000, true)? * 1e3,
+        );
     }
     Ok(())
 }
@@ -64,7 +67,9 @@ fn exchange(bytes: usize, turns: u64, is_echoed: bool) -> Result<f64> {
     let mut far = listener.accept()?.0;
     thread::spawn(move || {
         let mut buffer = vec![0; bytes];
-        while far.read_exact(&mut buffer).is_ok() && (!is_echoed || far.write_all(&buffer).is_ok()) {}
+        while far.read_exact(&mut buffer).is_ok() && (!is_echoed || far.write_all(&buffer).is_ok())
+        {
+        }
     });
     let mut buffer = vec![0; bytes];
     Ok(each(turns, |_| {

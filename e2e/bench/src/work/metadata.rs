@@ -56,7 +56,9 @@ impl Operation {
             Self::Stat => hdfs.stat(&path).await?.length == 0,
             Self::Open => hdfs.block_locations(&path).await?.blocks.is_empty(),
             Self::List => hdfs.list(&directory).await?.len() as u64 == FILES_PER_DIRECTORY,
-            Self::Rename => hdfs.rename(&path, &format!("{path}.done"), false).await.map(|()| true)?,
+            Self::Rename => {
+                hdfs.rename(&path, &format!("{path}.done"), false).await.map(|()| true)?
+            }
             Self::Delete => hdfs.delete(&format!("{path}.done"), false).await?,
         };
         ensure!(is_right, "{self:?} of {path} gave a wrong answer");
@@ -104,7 +106,11 @@ pub async fn connect(client: &Client, count: usize) -> Result<Vec<Hdfs>> {
     try_join_all((0..count).map(connected)).await
 }
 
-async fn drive_operation(clients: &[Hdfs], operation: Operation, files: u64) -> Result<Vec<Duration>> {
+async fn drive_operation(
+    clients: &[Hdfs],
+    operation: Operation,
+    files: u64,
+) -> Result<Vec<Duration>> {
     let step = move |hdfs: Hdfs, turn| async move { operation.perform(&hdfs, turn % files).await };
     drive(clients, operation.turns(files), step).await
 }

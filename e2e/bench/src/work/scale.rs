@@ -40,7 +40,8 @@ impl Files {
 
     pub fn blocks_on(self, node: u64) -> impl Iterator<Item = u64> {
         let rounds = (0..=self.count + self.nodes).step_by(self.nodes as usize);
-        let blocks = rounds.flat_map(move |base| [2, 1, 0].map(|back| (base + node).wrapping_sub(back)));
+        let blocks =
+            rounds.flat_map(move |base| [2, 1, 0].map(|back| (base + node).wrapping_sub(back)));
         blocks.filter(move |block| (1..=self.count).contains(block))
     }
 }
@@ -62,7 +63,8 @@ pub async fn measure<N: LargeNameNode>(plan: &Plan, sheet: &mut Sheet) -> Result
         let hdfs = name_node.client().hdfs()?;
         let restart = async {
             name_node.start().await?;
-            let serves = async || Ok(hdfs.stat(&last).await.is_ok_and(|it| it.length == FILE_BYTES));
+            let serves =
+                async || Ok(hdfs.stat(&last).await.is_ok_and(|it| it.length == FILE_BYTES));
             wait_until("the NameNode serves", serves).await
         };
         let ((), seconds) = timed(restart).await?;
@@ -71,14 +73,21 @@ pub async fn measure<N: LargeNameNode>(plan: &Plan, sheet: &mut Sheet) -> Result
     }
 
     let seconds = report(&mut name_node, files, sheet).await?;
-    sheet.record(row(format!("Reports of their replicas from {} DataNodes", files.nodes), "s"), seconds);
+    sheet.record(
+        row(format!("Reports of their replicas from {} DataNodes", files.nodes), "s"),
+        seconds,
+    );
     let memory = row(format!("NameNode memory, {what}"), "bytes a file");
     let bytes = name_node.memory_bytes()? as f64 / files.count as f64;
     sheet.record(memory.times(2.0).target(Target::AtMost(150.0)), bytes);
     name_node.go_wide(sheet).await
 }
 
-async fn report(name_node: &mut impl LargeNameNode, files: Files, sheet: &mut Sheet) -> Result<f64> {
+async fn report(
+    name_node: &mut impl LargeNameNode,
+    files: Files,
+    sheet: &mut Sheet,
+) -> Result<f64> {
     let client = name_node.client().clone();
     let run = watched_reads(&client, files.nodes, name_node.report()).await?;
     if sheet.side == Side::Howdah {

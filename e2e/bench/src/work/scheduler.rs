@@ -42,11 +42,21 @@ fn allocate(count: u64, hosts: u64, seed: u64) -> Result<f64> {
     let mut scheduler = Scheduler::new(1, Queues::new(&Vec::from_iter(queues))?);
     let capacity = Resources::new(TASK.memory_mib * TASKS_PER_NODE, TASKS_PER_NODE);
     for node in 0..count {
-        scheduler.add_node(Node::new(format!("h{node}"), format!("/r{}", node / 40), capacity, true));
+        scheduler.add_node(Node::new(
+            format!("h{node}"),
+            format!("/r{}", node / 40),
+            capacity,
+            true,
+        ));
     }
     for job in 0..count {
         let id = ApplicationId { cluster_ms: 1, number: job as u32 + 1 };
-        scheduler.start_attempt(id.attempt(1), &format!("q{}", job % QUEUES), Priority::Normal, None);
+        scheduler.start_attempt(
+            id.attempt(1),
+            &format!("q{}", job % QUEUES),
+            Priority::Normal,
+            None,
+        );
         let key = AskKey { priority: 1, request_id: -1, size: TASK };
         let ask = |location, count| AskUpdate { key, location, count, relax: true };
         let named = (0..100 * hosts).map(|_| ask(format!("h{}", random.random_range(0..count)), 1));

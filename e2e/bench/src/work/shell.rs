@@ -53,7 +53,7 @@ fn name_of(file: u64) -> String {
 }
 
 /// Makes the local folder `files`.
-pub fn make_files(dir: &Path, files: u64) -> Result<()> {
+fn make_files(dir: &Path, files: u64) -> Result<()> {
     for file in 0..files {
         let path = dir.join("files").join(name_of(file));
         fs::create_dir_all(path.with_file_name(""))?;
@@ -64,6 +64,7 @@ pub fn make_files(dir: &Path, files: u64) -> Result<()> {
 
 pub async fn measure<S: System>(plan: &Plan, sheet: &mut Sheet, system: &S) -> Result<()> {
     let (client, files) = (system.client(), plan.size(10_000, 300));
+    let servers = system.hdfs_processes()?;
     make_files(&client.dir, files)?;
     warm(client, files, "/warm").await?;
     for (index, &(shell, rows)) in Shell::of(S::SIDE).iter().enumerate() {
@@ -72,8 +73,16 @@ pub async fn measure<S: System>(plan: &Plan, sheet: &mut Sheet, system: &S) -> R
             let copy = got.path().strip_prefix(&client.dir)?.join("copy");
             let steps = [("put", "files", &*stored), ("get", &stored, &copy.to_string_lossy())];
             for (verb, from, to) in steps {
+                let before = servers.cpu_seconds()?;
                 let (_, seconds) = timed(run(shell.copy(client, verb, from, to))).await?;
                 rows.iter().for_each(|it| sheet.record(it.row(verb, files, ""), seconds));
+                // The stock shell takes much of the machine for itself.
+                if let Shell::Stock = shell {
+                    sheet.record(
+                        shell.row(verb, files, ", server CPU"),
+                        servers.cpu_seconds()? - before,
+                    );
+                }
             }
             for file in 0..files {
                 let content = fs::read(got.path().join("copy").join(name_of(file)))?;
@@ -94,10 +103,7 @@ pub async fn measure<S: System>(plan: &Plan, sheet: &mut Sheet, system: &S) -> R
     Ok(())
 }
 
-pub async fn measure_unsynced<S: System>(plan: &Plan, sheet: &mut Sheet, system: &S) -> Result<()> {
-    if S::SIDE == Side::Howdah {
-        return Ok(());
-    }
+pub async fn measure_unsynced(plan: &Plan, sheet: &mut Sheet, system: &impl System) -> Result<()> {
     let (client, files) = (system.client(), plan.size(10_000, 300));
     warm(client, files, "/warm-again").await?;
     let rows = [Shell::Stock, Shell::Ours].map(|shell| {

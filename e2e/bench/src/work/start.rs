@@ -22,11 +22,13 @@ pub async fn measure<S: System>(plan: &Plan, sheet: &mut Sheet, is_wanted: bool)
         let start = Instant::now();
         let system = S::start(&plan.dir).await?;
         let text = Text::store(system.client(), "/first", jobs::SMALL_BYTES).await?;
-        let engine = if S::SIDE == Side::Howdah { jobs::Engine::Native } else { jobs::Engine::Stock };
+        let engine =
+            if S::SIDE == Side::Howdah { jobs::Engine::Native } else { jobs::Engine::Stock };
         jobs::count_words(system.client(), engine, "", &text).await?;
         let first_job = row("Cold start to the first wordcount's result", "s").times(10.0);
         sheet.record(first_job, start.elapsed().as_secs_f64());
-        let memory = row("Memory of the whole cluster after that", "MiB").target(Target::AtMost(200.0));
+        let memory =
+            row("Memory of the whole cluster after that", "MiB").target(Target::AtMost(200.0));
         sheet.record(memory, system.all_processes()?.memory_bytes()? as f64 / MIB);
         last = Some(system);
     }

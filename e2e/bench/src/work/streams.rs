@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{GIB, MIB};
 use crate::{
     Plan,
-    sheet::{Measure, Sheet, Side, row},
+    sheet::{Measure, Sheet, Target, row},
     systems::{Dialogue, System, wait_until},
 };
 
@@ -39,9 +39,9 @@ impl<'a, S: System> Bench<'a, S> {
     async fn clear(&self) -> Result<()> {
         let client = self.system.client();
         client.hdfs()?.delete(PATH, false).await?;
-        let mut du = std::process::Command::new("find");
-        du.args(["data", "-size", "+100M"]).current_dir(&client.dir);
-        wait_until("the blocks are gone", async || Ok(du.output()?.stdout.is_empty())).await
+        let mut find = std::process::Command::new("find");
+        find.args(["data", "-size", "+100M"]).current_dir(&client.dir);
+        wait_until("the blocks are gone", async || Ok(find.output()?.stdout.is_empty())).await
     }
 
     fn row(&self, verb: &str, rest: &str, unit: &'static str) -> Measure {
@@ -54,11 +54,11 @@ pub async fn measure(plan: &Plan, sheet: &mut Sheet, system: &impl System) -> Re
     let (bytes, reads) = (bench.bytes as f64, plan.size(10_000, 2000));
     for _ in plan.rounds() {
         bench.clear().await?;
-        for (verb, cpu_target) in [("Write", Some(2.0)), ("Read", None)] {
+        for (verb, cpu_target) in [("Write", Some(Target::Times(2.0))), ("Read", None)] {
             let (seconds, cpu) = bench.time(&verb.to_lowercase(), 0)?;
             sheet.record(bench.row(verb, "", "MiB/s").times(1.0), bytes / MIB / seconds);
             let per_gib = bench.row(verb, ", server CPU", "s per GiB");
-            sheet.record(cpu_target.into_iter().fold(per_gib, Measure::times), cpu / (bytes / GIB));
+            sheet.record(per_gib.target(cpu_target), cpu / (bytes / GIB));
         }
         let (seconds, _) = bench.time("seek", reads)?;
         sheet.record(row("Random reads of 64 KiB", "reads/s").times(1.0), reads as f64 / seconds);
@@ -66,10 +66,7 @@ pub async fn measure(plan: &Plan, sheet: &mut Sheet, system: &impl System) -> Re
     bench.clear().await
 }
 
-pub async fn measure_unsynced<S: System>(plan: &Plan, sheet: &mut Sheet, system: &S) -> Result<()> {
-    if S::SIDE == Side::Howdah {
-        return Ok(());
-    }
+pub async fn measure_unsynced(plan: &Plan, sheet: &mut Sheet, system: &impl System) -> Result<()> {
     let mut bench = Bench::warm(plan, system)?;
     let unsynced = bench.row("Write", ", Apache not syncing", "MiB/s");
     sheet.share(&bench.row("Write", "", "MiB/s"), unsynced.clone());

@@ -17,7 +17,8 @@ pub async fn measure(plan: &Plan, sheet: &mut Sheet, system: &impl System) -> Re
     // It cannot follow a name service to its active NameNode.
     let hdfs = system.client().hdfs()?;
     let (service, active) = (hdfs.name_service("/")?, hdfs.active_http_address("/").await?);
-    let (address, _) = zip(service.rpc, service.http).find(|(_, http)| *http == active).context("no address")?;
+    let (address, _) =
+        zip(service.rpc, service.http).find(|(_, http)| *http == active).context("no address")?;
     let mut stock = Dialogue::start(system.client().java("dev.howdah.bench.Stock"))?;
     for (threads, files) in [(64, plan.size(5000, 640)), (1, plan.size(300, 50))] {
         // Round 0 warms the client's JVM.
@@ -26,8 +27,9 @@ pub async fn measure(plan: &Plan, sheet: &mut Sheet, system: &impl System) -> Re
                 let rate = stock.ask(&format!(
                     "throughput hdfs://{address} -op {operation} -threads {threads} -files {files} -filesPerDir 100"
                 ))?;
+                let verb = operation.trim_end_matches(" -close");
                 let plural = if threads > 1 { "s" } else { "" };
-                let name = format!("NNThroughputBenchmark {operation}, {threads} thread{plural}");
+                let name = format!("NNThroughputBenchmark {verb}, {threads} thread{plural}");
                 if round > 0 {
                     sheet.record(row(name, "ops/s"), rate);
                 }

@@ -106,7 +106,7 @@ impl Report {
         holders.retain(|&node| replicas.nodes[node].liveness == Liveness::Alive);
         let (live, name) = (
             holders.len() as u64,
-            format!("{}:blk_{}_{}", inner.block_pool, id.0, state.generation),
+            format!("{}:blk_{}_{}", inner.block_pool, id.0, { state.generation }),
         );
         counts.blocks += 1;
         counts.replicas += live;
@@ -117,7 +117,7 @@ impl Report {
             Some(format!("CORRUPT blockpool {} block blk_{}", inner.block_pool, id.0))
         } else if live == 0 {
             counts.missing += 1;
-            Some(format!("MISSING 1 blocks of total size {} B.", state.length))
+            Some(format!("MISSING 1 blocks of total size {} B.", { state.length }))
         } else if live < wanted {
             counts.under_replicated += 1;
             counts.lacking_replicas += wanted - live;
@@ -147,7 +147,7 @@ impl Report {
             String::new()
         };
         let health = if live == 0 { "MISSING!".into() } else { format!("Live_repl={live}") };
-        (fault, format!("{name} len={} {health}{places}", state.length))
+        (fault, format!("{name} len={} {health}{places}", { state.length }))
     }
 
     pub fn verdict(&self) -> &'static str {

@@ -65,7 +65,10 @@ impl Client<'_> {
             Some(last) => master.checkpoint_through(last).await,
             None => master.checkpoint().await.map(drop),
         };
-        saved.map_or_else(|error| refuse!(Io, "Cannot write a checkpoint: {error}"), |()| Ok(verdict(true)))
+        saved.map_or_else(
+            |error| refuse!(Io, "Cannot write a checkpoint: {error}"),
+            |()| Ok(verdict(true)),
+        )
     }
 
     /// The log has no segments to roll, so `rollEdits` only tells where it goes on.

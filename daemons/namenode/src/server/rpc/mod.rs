@@ -249,11 +249,11 @@ impl Client<'_> {
             }
             Request::GetSnapshotDiffReport(it) => {
                 let present = |found, is_forward| snapshots::report(it, found, is_forward);
- self.compare([&it.root, &it.from, &it.to], present).await
+                self.compare([&it.root, &it.from, &it.to], present).await
             }
             Request::GetSnapshotDiffReportListing(it) => {
                 let present = |found, is_forward| snapshots::report_page(it, found, is_forward);
- self.compare([&it.root, &it.from, &it.to], present).await
+                self.compare([&it.root, &it.from, &it.to], present).await
             }
 
             Request::GetFsStats(_) => self.read(|_, show| Ok(admin::stats(show.state))).await,

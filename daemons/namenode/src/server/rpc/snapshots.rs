@@ -82,7 +82,11 @@ impl Client<'_> {
     }
 }
 
-pub(super) fn report(request: &SnapshotDiffRequest, differences: Vec<Difference>, is_forward: bool) -> Reply {
+pub(super) fn report(
+    request: &SnapshotDiffRequest,
+    differences: Vec<Difference>,
+    is_forward: bool,
+) -> Reply {
     let entries = differences.into_iter().map(|difference| {
         let (label, path, target) =
             match if is_forward { difference } else { difference.reversed() } {
@@ -104,7 +108,11 @@ pub(super) fn report(request: &SnapshotDiffRequest, differences: Vec<Difference>
 
 /// The client joins entries to their directory, and renames to their targets, by id. Any ids will do
 /// for that, so they are places in the list, where each directory comes just before its entries.
-pub(super) fn report_page(request: &SnapshotDiffListingRequest, differences: Vec<Difference>, from_is_earlier: bool) -> Reply {
+pub(super) fn report_page(
+    request: &SnapshotDiffListingRequest,
+    differences: Vec<Difference>,
+    from_is_earlier: bool,
+) -> Reply {
     let start = request.cursor.as_ref().map_or(0, |cursor| cursor.index.max(0) as usize);
     let end = start + DIFFERENCES_PER_PAGE;
     let cursor = DiffCursor {

@@ -91,6 +91,7 @@ public final class Reporter {
     DatanodeRegistration registration =
         nameNode.registerDatanode(
             new DatanodeRegistration(id, stamp, new ExportedBlockKeys(), VersionInfo.getVersion()));
+    registration.setNamespaceInfo(namespace);
     DatanodeStorage storage = new DatanodeStorage("DS-" + name);
     StorageReport[] usage = {new StorageReport(storage, false, CAPACITY, 0, CAPACITY, 0, 0)};
     nameNode.sendHeartbeat(
