@@ -1,4 +1,4 @@
-//! Builds what e2e/bench needs, and runs it. It needs a JDK 17, Maven and Python 3.
+//! Builds what e2e/bench needs, and runs it. It needs a JDK 17, Maven, Python 3 and curl.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};

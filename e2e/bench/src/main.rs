@@ -115,9 +115,6 @@ async fn main() -> Result<()> {
 }
 
 async fn measure(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
-    if plan.wants(Group::Machine) {
-        machine::measure(plan, sheet)?;
-    }
     if plan.only != Some(Side::Apache) {
         measure_system::<Howdah>(plan, sheet).await;
         if plan.wants(Group::Scheduler) {
@@ -130,6 +127,10 @@ async fn measure(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
     }
     if plan.only != Some(Side::Howdah) {
         measure_system::<Apache>(plan, sheet).await;
+    }
+    // Last, as the disk is still busy for a while after it.
+    if plan.wants(Group::Machine) {
+        machine::measure(plan, sheet).await?;
     }
     Ok(())
 }

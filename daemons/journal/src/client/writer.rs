@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    ops::Range,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -31,14 +32,12 @@ use crate::{
 
 const RENEW_INTERVAL: Duration = Duration::from_millis(200);
 const OPENING_RENEW_INTERVAL: Duration = Duration::from_millis(10);
-/// A batch of this many records shows that clients are waiting together. On a fast disk, a pause
-/// before the next lets more of them share it.
-const BUSY_RECORDS: usize = 4;
-const BATCH_RECORDS: usize = 256;
-const BUSY_PACE: Duration = Duration::from_micros(600);
+/// With so many clients at work, a batch waits a moment for most of them. A larger one has no need to.
+const CROWD: Range<u64> = 4..256;
+const GATHER_LIMIT: Duration = Duration::from_millis(1);
 /// The spare node is sent its records this often, or after this long with no commit.
 const SPARE_PACE: Duration = Duration::from_millis(20);
-const SPARE_PATIENCE: Duration = Duration::from_millis(2);
+const SPARE_PATIENCE: Duration = Duration::from_millis(5);
 
 /// This master may not answer: another has been elected, or may have been.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -65,6 +64,8 @@ struct Shared {
 struct Link {
     /// It has something to be sent.
     wake: Notify,
+    /// Earlier records do not wake it.
+    wanted: AtomicU64,
     /// A traced call whose record it has not been sent. Set and taken under the proposer's lock.
     traced: Mutex<Option<Parent>>,
     grants_lease: AtomicBool,
@@ -139,7 +140,8 @@ impl Writer {
             self.0.links.iter().for_each(|link| *link.traced.lock() = Some(parent.clone()));
         }
         drop(proposer);
-        self.0.links.iter().for_each(|link| link.wake.notify_one());
+        let links = self.0.links.iter().filter(|link| link.wanted.load(Ordering::SeqCst) <= id.0);
+        links.for_each(|link| link.wake.notify_one());
         id
     }
 
@@ -269,10 +271,8 @@ impl Shared {
                 Step::Fetch(after) => self.fetch(node, after).await,
             };
             let address = self.log.nodes.address(node);
-            let records = request.iter().flat_map(|it| &it.batch).map(|it| it.records.len()).sum();
-            let next_batch = (BUSY_RECORDS..BATCH_RECORDS)
-                .contains(&records)
-                .then(|| Instant::now() + BUSY_PACE);
+            let batch = request.iter().flat_map(|request| &request.batch).next();
+            let sent = batch.map(|batch| batch.start().id..batch.end().id).unwrap_or_default();
             let append =
                 async { self.log.nodes.append(node, &mut stream, &self.log.name, request?).await };
             let reply = traces::child(traced, || format!("append to {address}"), append).await;
@@ -283,9 +283,7 @@ impl Shared {
                         tracing::info!(%address, "a JournalNode takes records again");
                     }
                     self.on_appended(node, reply);
-                    if let Some(due) = next_batch.filter(|&due| Instant::now() < due) {
-                        sleep_until(due.into()).await;
-                    }
+                    self.gather(link, sent).await;
                 }
                 Err(status) => {
                     if !was_failing {
@@ -295,6 +293,25 @@ impl Shared {
                 }
             }
         }
+    }
+
+    /// Clients that a commit sets free are soon back. On a fast disk, sending the first to return at
+    /// once would spend more on batches than on calls.
+    async fn gather(&self, link: &Link, sent: Range<TxId>) {
+        let last = || self.proposer.lock().last().0;
+        let clients = last().saturating_sub(sent.start.0);
+        if !CROWD.contains(&clients) {
+            return;
+        }
+        let wanted = sent.end.0 + clients * 3 / 4;
+        link.wanted.store(wanted, Ordering::SeqCst);
+        let gathered = async {
+            while last() < wanted {
+                link.wake.notified().await;
+            }
+        };
+        drop(timeout(GATHER_LIMIT, gathered).await);
+        link.wanted.store(0, Ordering::SeqCst);
     }
 
     /// A node whose answer comes after the commit becomes the spare, until it is needed for one.

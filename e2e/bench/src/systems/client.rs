@@ -57,6 +57,15 @@ impl Client {
         self.prepare(Command::new(compat("target/hadoop/bin/hadoop")), line)
     }
 
+    /// A WebHDFS request, which follows its redirect.
+    pub async fn curl(&self, path: &str, operation: &str) -> Result<Command> {
+        let hdfs = self.hdfs()?;
+        let address = hdfs.active_http_address(path).await?;
+        let token = hdfs.token(path)?.context("there is no token")?.to_url_string();
+        let url = format!("http://{address}/webhdfs/v1{path}?op={operation}&delegation={token}");
+        Ok(self.prepare(Command::new("curl"), &format!("-fsSL --noproxy * {url}")))
+    }
+
     /// A class of Apache's or of ours, and its arguments.
     pub fn java(&self, line: &str) -> Command {
         self.java_with(&self.dir.join("conf"), &[], line)

@@ -20,15 +20,23 @@ impl Bench<'_> {
     pub(super) async fn copies(&mut self, bytes: u64) -> Result<()> {
         let (client, content) = (self.client(), noise(1, bytes as usize));
         fs::write(client.dir.join("sent"), &content)?;
-        for (name, line) in [
-            ("dfs -put of one file, by MiB", "dfs -put sent /file"),
-            ("dfs -cp of it", "dfs -cp /file /copy"),
-            ("dfs -get of it", "dfs -get /copy got"),
+        let (mut upload, mut download) =
+            (client.curl("/web", "CREATE").await?, client.curl("/web", "OPEN").await?);
+        upload.args(["--upload-file", "sent"]);
+        download.args(["--output", "downloaded"]);
+        for (name, command) in [
+            ("dfs -put of one file, by MiB", client.ours("dfs -put sent /file")),
+            ("dfs -cp of it", client.ours("dfs -cp /file /copy")),
+            ("dfs -get of it", client.ours("dfs -get /copy got")),
+            ("Upload it over WebHDFS", upload),
+            ("Download it over WebHDFS", download),
         ] {
-            self.time(name, bytes >> 20, async { run(client.ours(line)).await.map(drop) }).await?;
+            self.time(name, bytes >> 20, async { run(command).await.map(drop) }).await?;
         }
-        ensure!(fs::read(client.dir.join("got"))? == content, "the file came back changed");
-        run(client.ours("dfs -rm -skipTrash /file /copy")).await.map(drop)
+        for copy in ["got", "downloaded"] {
+            ensure!(fs::read(client.dir.join(copy))? == content, "the file {copy} has changed");
+        }
+        run(client.ours("dfs -rm -skipTrash /file /copy /web")).await.map(drop)
     }
 
     pub(super) async fn repair(&mut self, blocks: u64) -> Result<()> {

@@ -1,14 +1,12 @@
 //! Deep and wide directories, and what is done to them whole.
 
-use anyhow::{Context, Result, ensure};
-use howdah_client::{Hdfs, hdfs::CreateOptions, http::Http};
-use howdah_runtime::Role;
+use anyhow::{Result, ensure};
+use howdah_client::{Hdfs, hdfs::CreateOptions};
 use howdah_wire::hdfs::{client_protocol::*, *};
-use serde_json::Value;
 
 use super::Bench;
 use crate::{
-    systems::{Client, run},
+    systems::run,
     work::metadata::{connect, drive},
 };
 
@@ -46,9 +44,8 @@ impl Bench<'_> {
         let list = async { expect(hdfs.list(&directory).await?.len(), files) };
         self.time("List it over RPC", files, list).await?;
         let list = async {
-            let listing = web(&client, &format!("{directory}?op=LISTSTATUS")).await?;
-            let entries = listing["FileStatuses"]["FileStatus"].as_array();
-            expect(entries.context("no entries")?.len(), files)
+            let listing = run(client.curl(&directory, "LISTSTATUS").await?).await?;
+            expect(listing.matches("pathSuffix").count(), files)
         };
         self.time("List it over WebHDFS", files, list).await?;
         for (name, line, lines) in [
@@ -133,12 +130,4 @@ impl Bench<'_> {
 fn expect(found: usize, wanted: u64) -> Result<()> {
     ensure!(found as u64 == wanted, "there are {found} entries, and should be {wanted}");
     Ok(())
-}
-
-async fn web(client: &Client, target: &str) -> Result<Value> {
-    let hdfs = client.hdfs()?;
-    let (address, token) = (hdfs.active_http_address("/").await?, hdfs.token("/")?);
-    Ok(Http::new(hdfs.config())?
-        .get_json(Role::NameNode, &address, &format!("/webhdfs/v1{target}"), token.as_ref())
-        .await?)
 }

@@ -10,6 +10,10 @@ use std::{
 
 use anyhow::Result;
 use tempfile::{TempDir, tempfile_in};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    task::JoinSet,
+};
 
 use super::MIB;
 use crate::{
@@ -19,7 +23,7 @@ use crate::{
 
 const CHUNK: usize = 1 << 20;
 
-pub fn measure(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
+pub async fn measure(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
     let chunk = howdah_e2e_compat::noise(1, CHUNK);
     let chunks = plan.size(2048, 256);
     for _ in plan.rounds() {
@@ -50,8 +54,34 @@ pub fn measure(plan: &Plan, sheet: &mut Sheet) -> Result<()> {
             row("Round trip over loopback", "ms"),
             exchange(128, 20_000, true)? * 1e3,
         );
+        let rate = echo_rate(64, plan.size(3000, 500)).await?;
+        sheet.record_limit(row("Round trips on 64 connections", "trips/s"), rate);
     }
     Ok(())
+}
+
+/// What a server that does nothing would give the native load generator.
+async fn echo_rate(connections: u64, turns: u64) -> Result<f64> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let (mut ends, start) = (JoinSet::new(), Instant::now());
+    for _ in 0..connections {
+        let mut near = tokio::net::TcpStream::connect(listener.local_addr()?).await?;
+        let mut far = listener.accept().await?.0;
+        tokio::spawn(async move {
+            let (mut input, mut output) = far.split();
+            tokio::io::copy(&mut input, &mut output).await
+        });
+        ends.spawn(async move {
+            let mut message = [0; 128];
+            for _ in 0..turns {
+                near.write_all(&message).await?;
+                near.read_exact(&mut message).await?;
+            }
+            io::Result::Ok(())
+        });
+    }
+    ends.join_all().await.into_iter().collect::<io::Result<()>>()?;
+    Ok((connections * turns) as f64 / start.elapsed().as_secs_f64())
 }
 
 /// The mean of the seconds that a step takes.

@@ -71,7 +71,8 @@ pub async fn measure(plan: &Plan, sheet: &mut Sheet, system: &impl System) -> Re
     for (count, files) in [(64, plan.size(15_000, 2000)), (1, plan.size(1500, 200))] {
         let clients = connect(system.client(), count).await?;
         let is_many = count > 1;
-        let warm_up = if is_many { 0..plan.size(2, 1) } else { 0..0 };
+        // Apache's rates go on rising for about this many rounds.
+        let warm_up = if is_many { 0..plan.size(10, 1) } else { 0..0 };
         for operation in warm_up.flat_map(|_| Operation::ALL) {
             drive_operation(&clients, operation, files).await?;
         }
