@@ -4,10 +4,12 @@ use std::{error::Error, sync::Arc, time::Duration};
 
 use howdah_runtime::{
     Role, VERSION,
-    control::SLICE_REPLICAS,
-    control::hdfs::{
-        block_management_client::BlockManagementClient, data_node_message::Body as Up,
-        name_node_message::Body as Down, replica_change::Change, *,
+    control::{
+        SLICE_REPLICAS,
+        hdfs::{
+            block_management_client::BlockManagementClient, data_node_message::Body as Up,
+            name_node_message::Body as Down, replica_change::Change, *,
+        },
     },
     grpc,
     settings::Address,

@@ -247,6 +247,8 @@ impl Trial<'_> {
 async fn exchange(mut stream: impl AsyncRead + AsyncWrite + Unpin, request: String) -> String {
     let mut answer = Vec::new();
     stream.write_all(request.as_bytes()).await.unwrap();
+    // TLS keeps what the socket would not take at once.
+    stream.flush().await.unwrap();
     stream.read_to_end(&mut answer).await.unwrap();
     String::from_utf8_lossy(&answer).into()
 }

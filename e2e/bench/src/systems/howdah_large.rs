@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     sheet::Sheet,
-    wide::watched,
+    wide::{Bystander, watched},
     work::scale::{FILE_BYTES, Files},
 };
 
@@ -109,14 +109,14 @@ impl LargeNameNode for Large {
             self.wait_for("the node may go", |it| it.data_nodes.iter().any(|node| node.released))
                 .await
         };
-        let run = watched(&self.client, self.files.count, decommission).await?;
+        let run = watched(&self.client, self.files.count, Bystander::Changes, decommission).await?;
         sheet.record_growth("Decommission one of the simulated DataNodes, by files", run);
 
         let delete = async {
             self.client.hdfs()?.delete("/warehouse", true).await?;
             self.wait_for("all blocks are freed", |status| status.blocks == 0).await
         };
-        let run = watched(&self.client, self.files.count, delete).await?;
+        let run = watched(&self.client, self.files.count, Bystander::Changes, delete).await?;
         sheet.record_growth("Delete the warehouse and free its blocks, by files", run);
         Ok(())
     }

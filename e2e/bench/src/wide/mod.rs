@@ -46,34 +46,24 @@ impl Bench<'_> {
         size: u64,
         work: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        let run = watched(self.howdah.client(), size, work).await?;
+        let run = watched(self.howdah.client(), size, Bystander::Changes, work).await?;
         self.sheet.record_growth(name, run);
         Ok(())
     }
 }
 
-/// Times some work, while another client changes the namespace every 5 ms.
+/// What another client does every 5 ms.
+#[derive(Clone, Copy)]
+pub enum Bystander {
+    Changes,
+    /// For when the NameNode may be in safe mode.
+    Looks,
+}
+
 pub async fn watched(
     client: &Client,
     size: u64,
-    work: impl Future<Output = Result<()>>,
-) -> Result<Run> {
-    watch(client, size, true, work).await
-}
-
-/// The same while the NameNode may be in safe mode, so the other client only looks.
-pub async fn watched_reads(
-    client: &Client,
-    size: u64,
-    work: impl Future<Output = Result<()>>,
-) -> Result<Run> {
-    watch(client, size, false, work).await
-}
-
-async fn watch(
-    client: &Client,
-    size: u64,
-    may_change: bool,
+    call: Bystander,
     work: impl Future<Output = Result<()>>,
 ) -> Result<Run> {
     let hdfs = client.hdfs()?;
@@ -86,9 +76,9 @@ async fn watch(
             let (_, mut stopped, mut longest) = (ready.send(()), pin!(stopped), Duration::ZERO);
             for turn in 0.. {
                 let start = Instant::now();
-                match may_change {
-                    true => hdfs.set_times("/", Some(turn), None).await?,
-                    false => drop(hdfs.stat("/").await?),
+                match call {
+                    Bystander::Changes => hdfs.set_times("/", Some(turn), None).await?,
+                    Bystander::Looks => drop(hdfs.stat("/").await?),
                 }
                 longest = longest.max(start.elapsed());
                 if tokio::time::timeout(Duration::from_millis(5), &mut stopped).await.is_ok() {

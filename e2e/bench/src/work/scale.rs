@@ -6,7 +6,7 @@ use crate::{
     Plan,
     sheet::{Sheet, Side, Target, row},
     systems::{LargeNameNode, timed, wait_until},
-    wide::watched_reads,
+    wide::{Bystander, watched},
 };
 
 pub const FILE_BYTES: u64 = 64 << 20;
@@ -89,7 +89,7 @@ async fn report(
     sheet: &mut Sheet,
 ) -> Result<f64> {
     let client = name_node.client().clone();
-    let run = watched_reads(&client, files.nodes, name_node.report()).await?;
+    let run = watched(&client, files.nodes, Bystander::Looks, name_node.report()).await?;
     if sheet.side == Side::Howdah {
         sheet.record_growth("Block reports, by simulated DataNodes", run);
     }
