@@ -305,6 +305,19 @@ fn commits_go_on_whichever_node_stops_and_the_spare_is_never_left_behind() {
 }
 
 #[test]
+fn a_standby_that_is_behind_catches_up_to_write_the_checkpoint_that_is_asked_for() {
+    let mut cluster = Cluster::start(false);
+    for _ in 0..5 {
+        cluster.write(b"just now");
+        let first = cluster.active();
+        let [active, standby] = [first, 1 - first].map(|it| cluster.masters[it].as_ref().unwrap());
+        let last = active.tape.0.lock().1.as_ref().unwrap().last();
+        active.runtime.block_on(active.handle.checkpoint_through(last)).unwrap();
+        assert!(standby.handle.checkpointed() >= Some(last));
+    }
+}
+
+#[test]
 fn wiped_and_damaged_journal_nodes_refill_themselves() {
     let mut cluster = Cluster::start(false);
     for node in 0..3 {

@@ -13,7 +13,7 @@ use tokio::{
     time::{interval, sleep, timeout},
 };
 
-use super::{CHANGE, MasterError, Order, StateMachine, checkpoints::Checkpoints};
+use super::{Answer, CHANGE, MasterError, Order, StateMachine, checkpoints::Checkpoints};
 use crate::{
     LEASE, TxId, Writer,
     client::Log,
@@ -146,7 +146,12 @@ impl Driver {
         let mut vacant = Box::pin(vacancy(stand_after));
         let mut joined = std::pin::pin!(log.nodes.cluster_id());
         let mut pace = Duration::ZERO;
+        // They wait here and do not ask again, as each order makes the read begin anew.
+        let mut awaited = Vec::<(TxId, Answer<()>)>::new();
         loop {
+            let settled =
+                awaited.extract_if(.., |(id, done)| *id <= self.applied.id || done.is_closed());
+            settled.for_each(|(_, done)| drop(done.send(Ok(()))));
             let read = async {
                 sleep(pace).await;
                 log.read_committed(self.applied.id, &mut self.source).await
@@ -180,6 +185,7 @@ impl Driver {
                 Some(order) = orders.recv() => {
                     match order {
                         Order::StepDown(_) => {}
+                        Order::Reach(id, done) => awaited.push((id, done)),
                         Order::Checkpoint(done) => drop(done.send(self.checkpoint(None).await)),
                         Order::Offer(done) => drop(done.send(Ok(self.offer()?))),
                         Order::Adopt(request, done) => drop(done.send(self.adopt(request).await?)),
@@ -249,6 +255,7 @@ impl Driver {
                 () = self.daemon.shutdown.cancelled() => break None,
                 Some(order) = orders.recv() => match order {
                     Order::StepDown(done) => break Some(done),
+                    Order::Reach(_, done) => drop(done.send(Ok(()))),
                     Order::Offer(done) => drop(done.send(Ok(writer.end()))),
                     Order::Adopt(request, done) => {
                         // What it has not committed is kept: no other writer can have replaced it.

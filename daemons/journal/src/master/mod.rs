@@ -115,6 +115,8 @@ pub struct MasterHandle {
 enum Order {
     StepDown(oneshot::Sender<()>),
     Checkpoint(Answer<TxId>),
+    /// Answered once the state has this record.
+    Reach(TxId, Answer<()>),
     /// Asks for the last record in the state.
     Offer(Answer<Position>),
     Adopt(AdoptRequest, Answer<()>),

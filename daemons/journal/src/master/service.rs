@@ -5,11 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use howdah_runtime::ClusterId;
-use tokio::{
-    fs::File,
-    task::block_in_place,
-    time::{sleep, timeout},
-};
+use tokio::{fs::File, task::block_in_place, time::timeout};
 use tokio_util::io::ReaderStream;
 use tonic::{Request, Response, Status};
 
@@ -40,12 +36,7 @@ impl Checkpoints for Service {
     }
 
     async fn make(&self, request: Request<CheckpointId>) -> Reply<Done> {
-        let caught_up = async {
-            while self.master.ask(Order::Offer).await?.id.0 < request.get_ref().id {
-                sleep(Duration::from_millis(20)).await;
-            }
-            std::io::Result::Ok(())
-        };
+        let caught_up = self.master.ask(|done| Order::Reach(TxId(request.get_ref().id), done));
         timeout(CATCH_UP, caught_up).await.map_err(|_| Status::unavailable("far behind"))??;
         self.master.checkpoint().await?;
         Ok(Response::new(Done {}))
