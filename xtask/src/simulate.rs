@@ -6,7 +6,7 @@ use xshell::{Shell, cmd};
 use crate::images::target_dir;
 
 /// What is taken out, from which file, and what stands in its place.
-const SABOTAGE: [(&str, &str, &str, &str); 5] = [
+const SABOTAGE: [(&str, &str, &str, &str); 6] = [
     (
         "the block fsync",
         "daemons/datanode/src/store/file.rs",
@@ -36,6 +36,12 @@ const SABOTAGE: [(&str, &str, &str, &str); 5] = [
         "daemons/journal/src/protocol/proposer.rs",
         "asked_at + RELIED_LEASE",
         "asked_at + RELIED_LEASE * 1000",
+    ),
+    (
+        "the writer's doing without the grace",
+        "daemons/journal/src/protocol/mod.rs",
+        "despite_drift(LEASE.saturating_sub(GRACE))",
+        "despite_drift(LEASE)",
     ),
 ];
 

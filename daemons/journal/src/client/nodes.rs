@@ -132,6 +132,12 @@ impl Nodes {
             .await
     }
 
+    /// Lets the node see when this process dies. Returns only when the connection fails.
+    pub async fn attend(&self, node: usize, log: &LogName, claim: Claim) -> Result<(), Status> {
+        let request = AttendRequest { log: Some(log.clone()), claim: Some(claim) };
+        self.writing(node).attend(request).await?.into_inner().message().await.map(drop)
+    }
+
     /// Uses the `stream` that the last call left, and leaves one only if it succeeds.
     pub async fn append(
         &self,

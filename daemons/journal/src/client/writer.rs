@@ -12,20 +12,20 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use howdah_runtime::telemetry::{Scrape, traces::Parent};
 use parking_lot::Mutex;
 use tokio::{
     runtime::Builder,
     sync::{Notify, watch},
-    time::sleep_until,
+    time::{sleep, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::Log;
 use crate::protocol::{Epoch, MAX_RECORD_BYTES, Position, Proposer, TxId};
 
-const RENEW_INTERVAL: Duration = Duration::from_millis(200);
+const RENEW_INTERVAL: Duration = Duration::from_millis(100);
 const OPENING_RENEW_INTERVAL: Duration = Duration::from_millis(10);
 
 /// This master may not answer: another has been elected, or may have been.
@@ -243,11 +243,17 @@ impl Shared {
     }
 
     async fn renew_leases(&self) {
-        let (nodes, epoch) = (self.log.nodes.reconnect(), self.proposer.lock().claim().epoch);
+        let (nodes, claim) = (self.log.nodes.reconnect(), self.proposer.lock().claim());
+        let attend = async |node: usize| {
+            loop {
+                drop(nodes.attend(node, &self.log.name, claim).await);
+                sleep(RENEW_INTERVAL).await;
+            }
+        };
         let renew = async |node: usize| {
             loop {
                 let (asked_at, request) = (Instant::now(), self.proposer.lock().renewal());
-                let was_open = request.committed.is_some_and(|committed| committed.epoch == epoch);
+                let was_open = request.committed.is_some_and(|it| it.epoch == claim.epoch);
                 let reply = nodes.renew(node, &self.log.name, request).await;
                 self.links[node].grants_lease.store(reply.is_ok(), Ordering::Relaxed);
                 if let Ok(reply) = reply {
@@ -261,6 +267,6 @@ impl Shared {
                 sleep_until((asked_at + pause).into()).await;
             }
         };
-        join_all((0..nodes.len()).map(renew)).await;
+        join_all((0..nodes.len()).map(|node| join(renew(node), attend(node)))).await;
     }
 }

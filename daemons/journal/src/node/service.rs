@@ -6,7 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use howdah_runtime::{
     ClusterId,
     telemetry::{
@@ -17,7 +20,7 @@ use howdah_runtime::{
 use tokio::{sync::mpsc, time::timeout_at};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::logs::Logs;
+use super::logs::{Log, Logs};
 use crate::{
     master::fresh_start,
     proto::*,
@@ -84,9 +87,20 @@ impl Service {
     }
 }
 
+/// Lasts as long as a writer's connection.
+struct Attendance(Arc<Log>, Claim);
+
+impl Drop for Attendance {
+    fn drop(&mut self) {
+        self.0.replica.hang_up(self.1);
+        self.0.released.notify_waiters();
+    }
+}
+
 #[tonic::async_trait]
 impl writing_server::Writing for Service {
     type AppendStream = BoxStream<'static, Result<AppendReply, Status>>;
+    type AttendStream = BoxStream<'static, Result<Done, Status>>;
 
     async fn probe(&self, request: Request<ProbeRequest>) -> Reply<ProbeReply> {
         let log = self.logs.get(request.get_ref().log.as_ref())?;
@@ -127,6 +141,16 @@ impl writing_server::Writing for Service {
         log.replica.release(request.get_ref().claim.unwrap_or_default(), Instant::now());
         log.released.notify_waiters();
         Ok(Response::new(Done {}))
+    }
+
+    async fn attend(&self, request: Request<AttendRequest>) -> Reply<Self::AttendStream> {
+        let AttendRequest { log, claim } = request.into_inner();
+        let attendance = Attendance(self.logs.get(log.as_ref())?, claim.unwrap_or_default());
+        let silence = stream::once(async move {
+            let _held = attendance;
+            std::future::pending().await
+        });
+        Ok(Response::new(silence.boxed()))
     }
 
     async fn append(&self, request: Request<Streaming<TracedAppend>>) -> Reply<Self::AppendStream> {

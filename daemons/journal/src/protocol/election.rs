@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{History, Proposer, RELIED_LEASE, majority};
+use super::{History, LEASE, Proposer, despite_drift, majority};
 use crate::proto::{Claim, PromiseReply};
 
 #[cfg_attr(test, derive(Clone, Hash))]
@@ -21,7 +21,7 @@ impl Election {
     /// Promises count only until then: a node that loses its disk forgets its own, and waits one
     /// lease before it asks its peers what they promised.
     pub fn deadline(&self) -> Instant {
-        self.asked_at + RELIED_LEASE
+        self.asked_at + despite_drift(LEASE)
     }
 
     /// Returns the new writer once a majority has promised.

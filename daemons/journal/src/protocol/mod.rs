@@ -25,9 +25,12 @@ use crate::proto::Batch;
 /// How long a JournalNode refuses other candidates after it has heard from the writer.
 pub const LEASE: Duration = Duration::from_millis(1200);
 
-/// How long the writer relies on a grant, counted from its request. The rest allows for clocks
-/// whose rates differ by a tenth.
-pub(crate) const RELIED_LEASE: Duration = Duration::from_millis(1050);
+/// The last part of a lease, on which no writer relies. It spares a slow writer an election, so a
+/// node may cut it off at any hint that the writer is dead.
+const GRACE: Duration = Duration::from_millis(560);
+
+/// How long the writer relies on a grant, counted from its request.
+const RELIED_LEASE: Duration = despite_drift(LEASE.saturating_sub(GRACE));
 
 /// A writer that has not renewed for this long is probably gone.
 pub(crate) const QUIET: Duration = Duration::from_millis(300);
@@ -56,6 +59,11 @@ impl fmt::Display for Epoch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+/// What another process may count on of a node's wait, when their clocks' rates differ by a tenth.
+const fn despite_drift(wait: Duration) -> Duration {
+    Duration::from_millis(wait.as_millis() as u64 * 7 / 8)
 }
 
 pub(crate) fn majority(nodes: usize) -> usize {

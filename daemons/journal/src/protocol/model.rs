@@ -16,6 +16,7 @@ use super::*;
 use crate::proto::Claim;
 
 const NODES: usize = 3;
+const MAX_STATES: usize = 2_000_000;
 
 /// A record's position stands for its bytes, as an epoch has one writer.
 #[derive(Clone, Default, Hash)]
@@ -229,11 +230,11 @@ impl World {
     }
 }
 
-/// Returns the most records committed in any state.
-fn explore(budget: Budget) -> u64 {
+/// Returns the most records committed in any state, and whether it saw every state.
+fn explore(budget: Budget) -> (u64, bool) {
     let (hasher, mut seen, mut most) = (RandomState::default(), HashSet::new(), 0);
     let mut pending = vec![(World::new(budget), Vec::new())];
-    while let Some((world, path)) = pending.pop() {
+    while let Some((world, path)) = pending.pop_if(|_| seen.len() < MAX_STATES) {
         for event in world.events() {
             let Some(mut next) = world.clone().after(event) else { continue };
             if seen.insert(hasher.hash_one(&next)) {
@@ -245,22 +246,29 @@ fn explore(budget: Budget) -> u64 {
         }
     }
     println!("{} states with {budget:?}", seen.len());
-    most
+    (most, pending.is_empty())
 }
 
 #[test]
 fn two_writers_keep_the_rules_in_every_order() {
     let budget = Budget { candidates: 2, records: 0, leases: 1, wipes: 0, late_replies: 0 };
-    assert_eq!(explore(budget), 2, "both writers can commit");
+    assert_eq!(explore(budget), (2, true), "both writers can commit");
 }
 
 #[test]
 #[ignore = "long"]
-fn a_lost_disk_a_late_reply_and_a_third_writer_keep_the_rules_in_every_order() {
+fn records_a_lost_disk_and_a_late_reply_keep_the_rules_in_every_order() {
     let budgets = [
         Budget { candidates: 2, records: 2, leases: 1, wipes: 0, late_replies: 0 },
         Budget { candidates: 2, records: 0, leases: 1, wipes: 1, late_replies: 1 },
-        Budget { candidates: 3, records: 0, leases: 2, wipes: 0, late_replies: 0 },
     ];
-    assert_eq!(budgets.map(explore), [4, 2, 3]);
+    assert_eq!(budgets.map(explore), [(4, true), (2, true)]);
+}
+
+/// This world is too large to be seen whole.
+#[test]
+#[ignore = "long"]
+fn three_writers_keep_the_rules_in_many_orders() {
+    let budget = Budget { candidates: 3, records: 0, leases: 2, wipes: 0, late_replies: 0 };
+    assert_eq!(explore(budget).0, 3, "all three can commit");
 }

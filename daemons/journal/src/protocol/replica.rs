@@ -4,7 +4,7 @@ use std::{io, time::Instant};
 
 use parking_lot::Mutex;
 
-use super::{Epoch, History, LEASE, QUIET, TxId};
+use super::{Epoch, GRACE, History, LEASE, QUIET, TxId};
 use crate::proto::{
     AppendReply, AppendRequest, Batch, Claim, Done, ProbeReply, PromiseReply, RenewReply,
     RenewRequest, append_reply::Outcome,
@@ -35,6 +35,15 @@ struct State {
     committed: TxId,
     lease_holder: Claim,
     lease_end: Instant,
+    /// The lease has lost its grace.
+    is_cut: bool,
+}
+
+impl State {
+    fn grant(&mut self, claim: Claim, now: Instant) {
+        (self.lease_holder, self.is_cut) = (claim, false);
+        self.lease_end = self.lease_end.max(now + LEASE);
+    }
 }
 
 impl<S: Store> Replica<S> {
@@ -45,9 +54,8 @@ impl<S: Store> Replica<S> {
         incarnation: u64,
         lease_end: Instant,
     ) -> Self {
-        let committed = history.base().id;
-        let state =
-            State { promised, history, committed, lease_holder: Claim::default(), lease_end };
+        let (committed, lease_holder) = (history.base().id, Claim::default());
+        let state = State { promised, history, committed, lease_holder, lease_end, is_cut: false };
         Self { incarnation, store: Mutex::new(store), state: Mutex::new(state) }
     }
 
@@ -79,7 +87,7 @@ impl<S: Store> Replica<S> {
             }
             // From here no older writer can renew, though the disk has yet to hear of it.
             state.promised = Epoch(claim.epoch);
-            (state.lease_holder, state.lease_end) = (claim, now + LEASE);
+            state.grant(claim, now);
             (&state.history).into()
         };
         store.save_promise(Epoch(claim.epoch))?;
@@ -92,7 +100,7 @@ impl<S: Store> Replica<S> {
         let mut state = self.state.lock();
         let granted = claim.epoch >= state.promised.0.max(state.lease_holder.epoch);
         if granted {
-            (state.lease_holder, state.lease_end) = (claim, state.lease_end.max(now + LEASE));
+            state.grant(claim, now);
         }
         let committed = request.committed.unwrap_or_default().into();
         if state.history.holds(committed) {
@@ -105,6 +113,14 @@ impl<S: Store> Replica<S> {
         let mut state = self.state.lock();
         if state.lease_holder == claim {
             state.lease_end = state.lease_end.min(now);
+        }
+    }
+
+    /// The writer's connection has closed. It may yet be alive, and then its next renewal undoes this.
+    pub fn hang_up(&self, claim: Claim) {
+        let mut state = self.state.lock();
+        if state.lease_holder == claim && !std::mem::replace(&mut state.is_cut, true) {
+            state.lease_end -= GRACE;
         }
     }
 

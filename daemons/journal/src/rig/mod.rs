@@ -87,6 +87,7 @@ enum Body {
     Append(AppendRequest),
     Appended(AppendReply),
     Release(Claim),
+    HangUp(Claim),
 }
 
 impl Quorum {
@@ -175,7 +176,10 @@ impl Quorum {
                             proposer.relay(after, it.read(after, false).unwrap()?)
                         }),
                 };
-                let requests = [append.map(Body::Append), Some(Body::Renew(proposer.renewal()))];
+                // A connection may close under a live writer, and the node cannot tell.
+                let hang_up = self.random.random_bool(0.5).then(|| Body::HangUp(proposer.claim()));
+                let requests =
+                    [append.map(Body::Append), Some(Body::Renew(proposer.renewal())), hang_up];
                 requests.into_iter().flatten().for_each(|body| self.call(master, node, body));
             }
         }
@@ -326,6 +330,10 @@ impl Quorum {
             }
             Body::Release(claim) => {
                 node.replica().inspect(|it| it.release(*claim, now));
+                None
+            }
+            Body::HangUp(claim) => {
+                node.replica().inspect(|it| it.hang_up(*claim));
                 None
             }
             _ => return self.hear(message),

@@ -3,6 +3,7 @@
 use rand::rngs::StdRng;
 
 use super::*;
+use crate::LEASE;
 
 fn random_event(quorum: &mut Quorum, random: &mut StdRng) {
     let node = random.random_range(0..quorum.nodes.len());
@@ -68,4 +69,19 @@ fn one_writer_at_a_time_and_nothing_committed_is_lost() {
         }
         settle(&mut quorum);
     });
+}
+
+#[test]
+fn a_hang_up_cuts_only_the_grace_and_only_until_the_next_renewal() {
+    let dir = tempfile::tempdir().unwrap();
+    let quorum = Quorum::new(0, dir.path(), 1, 0);
+    let (replica, claim) = (quorum.nodes[0].replica().unwrap(), Claim { epoch: 1, nonce: 1 });
+    let (renewal, now) = (RenewRequest { claim: Some(claim), ..Default::default() }, quorum.now());
+    replica.renew(&renewal, now);
+    replica.hang_up(Claim { nonce: 2, ..claim });
+    assert_eq!(replica.lease_end(), now + LEASE);
+    (0..2).for_each(|_| replica.hang_up(claim));
+    assert_eq!(replica.lease_end(), now + Duration::from_millis(640));
+    replica.renew(&renewal, now);
+    assert_eq!(replica.lease_end(), now + LEASE);
 }
