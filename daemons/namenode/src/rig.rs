@@ -163,7 +163,9 @@ pub fn image_of_files(
         call.change.edit(Edit::UpdateBlock(UpdateBlock { block: block(None) }));
         call.change.edit(Edit::Close(Close { id: file, time_ms: MODERN_MS }));
         // Or it would wait for reports of every block.
-        name_node.state.replicas = Replicas::new(Balancer::new(0, 0), 0, now);
+        if number % 1000 == 0 {
+            name_node.state.replicas = Replicas::new(Balancer::new(0, 0), 0, now);
+        }
     }
     name_node.image()
 }

@@ -13,6 +13,8 @@ use std::{
     ops::{Index, IndexMut},
 };
 
+use super::sparse::Sparse;
+
 const CHUNK: usize = 1 << 14;
 const ERA_SHIFT: u32 = 24;
 /// A slot freed this often in one era is left empty.
@@ -128,7 +130,7 @@ value_traits!(Handle, Id);
 
 pub(crate) struct Arena<T> {
     values: Column<Option<T>>,
-    reuses: Column<u32>,
+    reuses: Sparse<u32>,
     /// Free slots' numbers, as a sparse bitmap.
     free: BTreeMap<u32, u64>,
     len: usize,
@@ -207,7 +209,7 @@ impl<T> Arena<T> {
             self.free.remove(&word);
         }
         *self.values.entry(handle.index()) = Some(value);
-        *self.reuses.entry(handle.index()) = reuses;
+        self.reuses.set(handle.index(), reuses);
         self.len += 1;
         Some(handle)
     }
@@ -215,7 +217,7 @@ impl<T> Arena<T> {
     pub fn remove(&mut self, handle: Handle<T>) -> T {
         let value = self.values.entry(handle.index()).take().expect("a handle names a value");
         self.len -= 1;
-        *self.reuses.entry(handle.index()) += 1;
+        self.reuses.set(handle.index(), self.reuses.get(handle.index()) + 1);
         self.mark_free(handle);
         value
     }
@@ -223,8 +225,8 @@ impl<T> Arena<T> {
     /// Adds a slot at the end, as a checkpoint lists it. Returns its handle if it holds a value.
     pub fn push_slot(&mut self, reuses: u32, value: Option<T>) -> Option<Handle<T>> {
         let is_free = value.is_none();
+        self.reuses.set(self.values.len(), reuses.min(i32::MAX as u32));
         self.values.push(value);
-        self.reuses.push(reuses.min(i32::MAX as u32));
         let handle = Handle::from_number(self.slots())?;
         if is_free {
             self.mark_free(handle);
@@ -246,7 +248,7 @@ impl<T> Arena<T> {
     }
 
     fn reuses(&self, handle: Handle<T>) -> u32 {
-        let stored = self.reuses.get(handle.index()).copied().unwrap_or(0);
+        let stored = self.reuses.get(handle.index());
         if stored < self.era_start && self.get(handle).is_none() { self.era_start } else { stored }
     }
 

@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, io};
 
-use foldhash::HashMap;
-
 use super::{
     InodeHandle, InodeId, Namespace, Totals,
     arena::{Arena, Handle, Id, LAST_ERA},
@@ -55,7 +53,7 @@ pub(crate) enum BlockEvent {
 pub(crate) struct Blocks {
     pub(super) all: Arena<Block>,
     pub(super) constructions: BTreeMap<BlockHandle, Construction>,
-    pins: HashMap<BlockHandle, Pin>,
+    pins: BTreeMap<BlockHandle, Pin>,
     /// The highest generation stamp given out.
     pub(super) generation: u64,
     pub(super) losses: Vec<LostGenerations>,

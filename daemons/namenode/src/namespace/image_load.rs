@@ -178,7 +178,7 @@ impl Loader {
                     content,
                 };
                 namespace.hold_parts(&frozen, payer);
-                Some(VersionState::Frozen(Box::new(frozen)))
+                Some(VersionState::Frozen(namespace.snapshots.frozen.insert(frozen)))
             }
         };
         let version = namespace
@@ -188,7 +188,7 @@ impl Loader {
         if let Some(version) = version
             && let VersionState::Unchanged(inode) = namespace.snapshots.versions[version].state
         {
-            namespace.snapshots.watched.insert(inode, version).is_none().then_some(())?;
+            namespace.snapshots.watched.set(inode.index(), Some(version)).is_none().then_some(())?;
         }
         Some(())
     }
@@ -284,8 +284,8 @@ impl Namespace {
             .iter()
             .map(|&number| snapshots.versions.occupied(number))
             .collect::<Option<_>>()?;
-        let children = |version: &Version| match &version.state {
-            VersionState::Frozen(frozen) => match &frozen.content {
+        let children = |version: &Version| match version.state {
+            VersionState::Frozen(frozen) => match &snapshots.frozen[frozen].content {
                 FrozenContent::Directory { children, .. } => children.to_vec(),
                 FrozenContent::File { .. } => Vec::new(),
             },

@@ -129,7 +129,7 @@ impl Namespace {
                     length: 0,
                 };
             }
-            VersionState::Frozen(frozen) => frozen,
+            VersionState::Frozen(frozen) => &self.snapshots.frozen[*frozen],
         };
         let (parts, quota, length) = match &frozen.content {
             FrozenContent::File { blocks, length } => {

@@ -12,6 +12,7 @@ mod names;
 mod reap;
 mod retry_cache;
 mod snapshots;
+mod sparse;
 mod totals;
 mod tree;
 mod view;

@@ -1,9 +1,7 @@
 //! The outcomes of recent calls that must not be applied twice. It is journaled with their edits,
 //! so a client that repeats a call to the next active NameNode gets the first answer.
 
-use std::collections::VecDeque;
-
-use foldhash::HashMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::proto::Answer;
 
@@ -17,7 +15,8 @@ type Key = ([u8; 16], i32);
 
 #[derive(Default)]
 pub(crate) struct RetryCache {
-    outcomes: HashMap<Key, u64>,
+    /// A tree never stops to rehash, and keeps each client's latest calls together in the CPU's cache.
+    outcomes: BTreeMap<Key, u64>,
     /// Oldest first, with their times.
     order: VecDeque<(Key, u64)>,
 }

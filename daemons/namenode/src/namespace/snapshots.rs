@@ -13,6 +13,7 @@ use super::{
     BlockHandle, InodeHandle, InodeId, Namespace, Totals,
     arena::{Arena, Handle},
     attributes::AttributesHandle,
+    sparse::Sparse,
 };
 use crate::proto::Quota;
 
@@ -25,6 +26,7 @@ pub(crate) struct Snapshot {
     pub(super) top: VersionHandle,
 }
 
+#[repr(Rust, packed(4))]
 pub(crate) struct Version {
     pub(super) holders: u32,
     /// The directory whose snapshot first needed it.
@@ -32,9 +34,15 @@ pub(crate) struct Version {
     pub(super) state: VersionState,
 }
 
+const _: () = assert!(
+    size_of::<Option<Version>>() == 20,
+    "a freeze fills one for each entry, under the lock"
+);
+
+#[derive(Clone, Copy)]
 pub(super) enum VersionState {
     Unchanged(InodeHandle),
-    Frozen(Box<Frozen>),
+    Frozen(Handle<Frozen>),
 }
 
 pub(super) struct Frozen {
@@ -71,11 +79,13 @@ pub(super) struct Snapshots {
     /// The directories that allow snapshots, and theirs in the order of names.
     pub roots: BTreeMap<InodeHandle, Vec<Snapshot>>,
     pub versions: Arena<Version>,
-    pub watched: HashMap<InodeHandle, VersionHandle>,
+    pub frozen: Arena<Frozen>,
+    /// By inode.
+    pub watched: Sparse<Option<VersionHandle>>,
     /// Holds that are given up, but not yet counted down.
     pub released: Vec<VersionHandle>,
     pub made: u32,
-    copies: HashMap<InodeId, Copies>,
+    copies: BTreeMap<InodeId, Copies>,
     /// What exists only in snapshots, by payer.
     retained: HashMap<InodeId, Totals>,
 }
@@ -112,7 +122,7 @@ impl Namespace {
 
     pub fn is_in_a_snapshot(&self, inode: InodeHandle) -> bool {
         self.snapshots.copies.contains_key(&self.id(inode))
-            || self.lineage(inode).any(|inode| self.snapshots.watched.contains_key(&inode))
+            || self.lineage(inode).any(|inode| self.snapshots.watched.get(inode.index()).is_some())
     }
 
     /// What only the snapshots of `top`, and of directories below it, still hold.
@@ -131,7 +141,8 @@ impl Namespace {
     pub(super) fn watch(&mut self, inode: InodeHandle, payer: InodeId) -> VersionHandle {
         let Snapshots { versions, watched, .. } = &mut self.snapshots;
         let unchanged = || Version { holders: 0, payer, state: VersionState::Unchanged(inode) };
-        let version = *watched.entry(inode).or_insert_with(|| versions.insert(unchanged()));
+        let version = watched.get(inode.index()).unwrap_or_else(|| versions.insert(unchanged()));
+        watched.set(inode.index(), Some(version));
         versions[version].holders += 1;
         version
     }
@@ -146,13 +157,13 @@ impl Namespace {
     }
 
     pub(super) fn freeze(&mut self, inode: InodeHandle) {
-        let Some(version) = self.snapshots.watched.remove(&inode) else { return };
+        let Some(version) = self.snapshots.watched.set(inode.index(), None) else { return };
         let payer = self.snapshots.versions[version].payer;
         let content = match self.directory(inode) {
             Some(directory) => {
-                let (children, quota): (Vec<_>, _) =
-                    (directory.children.iter().collect(), directory.quota);
-                self.snapshots.watched.reserve(children.len());
+                let (mut children, quota) =
+                    (Vec::with_capacity(directory.children.len()), directory.quota);
+                children.extend(directory.children.iter());
                 FrozenContent::Directory {
                     children: children.into_iter().map(|child| self.watch(child, payer)).collect(),
                     quota,
@@ -180,7 +191,8 @@ impl Namespace {
             content,
         };
         self.hold_parts(&frozen, payer);
-        self.snapshots.versions[version].state = VersionState::Frozen(Box::new(frozen));
+        self.snapshots.versions[version].state =
+            VersionState::Frozen(self.snapshots.frozen.insert(frozen));
     }
 
     /// Counts a new frozen copy as a user of its attributes, its blocks and its name.
@@ -210,10 +222,10 @@ impl Namespace {
         }
         let frozen = match self.snapshots.versions.remove(version).state {
             VersionState::Unchanged(inode) => {
-                self.snapshots.watched.remove(&inode);
+                self.snapshots.watched.set(inode.index(), None);
                 return;
             }
-            VersionState::Frozen(frozen) => frozen,
+            VersionState::Frozen(frozen) => self.snapshots.frozen.remove(frozen),
         };
         self.attributes.release(frozen.attributes);
         match frozen.content {

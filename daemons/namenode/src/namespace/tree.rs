@@ -15,6 +15,8 @@ pub(crate) type InodeId = Id<Inode>;
 
 pub(crate) const ROOT: InodeHandle = Handle::FIRST;
 
+/// Its times are unaligned, so they can be copied but not borrowed.
+#[repr(Rust, packed(4))]
 pub(crate) struct Inode {
     /// `None` for the root, and for the top of a deleted subtree.
     pub(super) parent: Option<InodeHandle>,
@@ -25,7 +27,7 @@ pub(crate) struct Inode {
     pub(super) content: Content,
 }
 
-const _: () = assert!(size_of::<Option<Inode>>() == 40, "every byte here is a byte for each file");
+const _: () = assert!(size_of::<Option<Inode>>() == 36, "every byte here is a byte for each file");
 
 #[derive(Clone, Copy)]
 pub(super) enum Content {

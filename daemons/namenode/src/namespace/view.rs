@@ -165,8 +165,8 @@ impl Namespace {
     }
 
     fn frozen(&self, version: VersionHandle) -> &Frozen {
-        match &self.snapshots.versions[version].state {
-            VersionState::Frozen(frozen) => frozen,
+        match self.snapshots.versions[version].state {
+            VersionState::Frozen(frozen) => &self.snapshots.frozen[frozen],
             VersionState::Unchanged(_) => unreachable!("a frozen version stays frozen"),
         }
     }
