@@ -15,6 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     files.sort();
     prost_build::Config::new()
         .bytes([".hadoop.rpc.RpcRequestHeader", ".hadoop.rpc.RequestHeader"])
+        // It is twice the size of the rest of a status, and seldom there.
+        .boxed(".hadoop.hdfs.FileStatus.locations")
         .service_generator(Box::new(HadoopRpc))
         .compile_fds(protox::compile(files, ["proto"])?)?;
     Ok(())

@@ -15,7 +15,9 @@ pub struct Bench {
 
 pub fn run(sh: &Shell, Bench { options }: Bench) -> Result<()> {
     cmd!(sh, "cargo build --release -p howdah -p howdah-e2e-bench").run()?;
-    compat::prepare(sh)?;
+    if !options.iter().any(|option| option == "--help" || option == "-h") {
+        compat::prepare(sh)?;
+    }
     let built = target_dir(sh).join("release");
     sh.set_var("HOWDAH_BINARY", built.join("howdah"));
     Ok(cmd!(sh, "{built}/howdah-e2e-bench {options...}").run()?)

@@ -134,7 +134,8 @@ async fn tokens_outlive_masters_last_while_extended_and_end_when_revoked() {
     as_ann.status("/").await.unwrap();
     assert!(cluster.script("$0 logout --user ann").status.success());
     assert_refused(as_ann.status("/").await, "revoked");
-    assert!(cluster.script("$0 dfsadmin -saveNamespace").status.success());
+    let saved = cluster.script("$0 dfsadmin -saveNamespace");
+    assert!(saved.status.success(), "{saved:?}");
     for _ in 0..2 {
         cluster.restart(Role::NameNode, Signal::KILL).await;
         assert_eq!(as_bo.read("file").await.unwrap(), b"kept");
@@ -161,4 +162,32 @@ async fn tokens_outlive_masters_last_while_extended_and_end_when_revoked() {
     let left = Credentials::decode(&std::fs::read(cluster.path("left")).unwrap()).unwrap();
     let left = cluster.hdfs(&Identity { user: "cy".into(), credentials: left });
     wait_for("the token to expire", async || left.status("/").await.err()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_audit_log_has_a_change_or_a_refusal_by_the_time_it_is_answered() {
+    let cluster = Cluster::start("--hdfs-only --workers 1");
+    let (ann, odd) = (cluster.hdfs(&cluster.log_in("ann").await), "/tmp/a\"b\nc");
+    ann.mkdirs(odd, 0o755).await.unwrap();
+    ann.rename(odd, "/tmp/plain", false).await.unwrap();
+    assert_refused(ann.rename("/tmp/plain", "/plain", false).await, "Permission denied");
+
+    let logs = cluster.logs();
+    let lines = logs.lines().filter(|line| line.contains(r#""cmd":"rename2""#));
+    let lines = lines.map(|line| {
+        let mut line: serde_json::Value = serde_json::from_str(line).unwrap();
+        let time = line.as_object_mut().unwrap().remove("timestamp").unwrap();
+        time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+        line
+    });
+    let line = |allowed, src, dst| {
+        serde_json::json!({
+            "level": "INFO", "target": "audit", "user": "ann", "ip": "127.0.0.1", "cmd": "rename2",
+            "allowed": allowed, "src": src, "dst": dst,
+        })
+    };
+    assert_eq!(
+        Vec::from_iter(lines),
+        [line(true, odd, "/tmp/plain"), line(false, "/tmp/plain", "/plain")]
+    );
 }

@@ -29,15 +29,15 @@ impl<'a> Uri<'a> {
 /// Makes `path` absolute, and drops `.`, `..` and repeated or trailing slashes.
 pub fn resolve(base: &str, path: &str) -> String {
     let base = if path.starts_with('/') { "" } else { base };
-    let mut parts = Vec::new();
+    let mut whole = String::with_capacity(base.len() + path.len() + 2);
     for part in base.split('/').chain(path.split('/')) {
         match part {
             "" | "." => {}
-            ".." => drop(parts.pop()),
-            part => parts.push(part),
+            ".." => whole.truncate(whole.rfind('/').unwrap_or(0)),
+            part => whole.extend(["/", part]),
         }
     }
-    format!("/{}", parts.join("/"))
+    if whole.is_empty() { "/".into() } else { whole }
 }
 
 pub fn join(directory: &str, name: &str) -> String {

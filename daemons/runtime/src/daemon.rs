@@ -6,7 +6,7 @@ use std::{
 };
 
 use tokio::{
-    net::TcpListener,
+    net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
@@ -20,6 +20,9 @@ use crate::{
     telemetry::{Metrics, logs},
     tls::{Tls, TlsError},
 };
+
+/// After a failover all clients connect at once, and one that finds the queue full waits a second.
+const BACKLOG: u32 = 4096;
 
 /// What tells one process from the others that share its settings file.
 #[derive(Clone, Debug)]
@@ -88,7 +91,13 @@ impl Daemon {
 
     pub async fn listen(&self, port: u16) -> Result<TcpListener, StartError> {
         let address = SocketAddr::new(self.process.bind, port);
-        TcpListener::bind(address).await.map_err(|cause| StartError::Listen { address, cause })
+        let listen = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
+        listen().map_err(|cause| StartError::Listen { address, cause })
     }
 
     pub fn http_port(&self) -> u16 {

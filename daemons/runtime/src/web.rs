@@ -4,7 +4,7 @@ use std::{convert::Infallible, net::SocketAddr, time::Duration};
 
 use axum::{Router, extract::ConnectInfo, http::StatusCode, response::IntoResponse};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
@@ -15,6 +15,8 @@ use tower::ServiceExt;
 use crate::{Daemon, Role};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(60);
+/// For the whole of a request's head. It also ends idle connections, later than clients' pools do.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 /// The first byte of a TLS handshake, with which no HTTP method starts.
 const TLS_HANDSHAKE: u8 = 0x16;
 /// Kubelets and monitors reach these without TLS, whatever the settings.
@@ -84,7 +86,10 @@ impl Daemon {
             }
         });
         tokio::pin! {
-            let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+            let connection = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(HEAD_TIMEOUT)
+                .serve_connection(TokioIo::new(stream), service);
         }
         if let Some(ended) = self.shutdown.run_until_cancelled(&mut connection).await {
             return Ok(ended?);

@@ -1,5 +1,9 @@
 //! HDFS's messages and protocols. See `proto/hdfs`.
 
+use prost::{Message, encoding};
+
+use crate::rpc::Reply;
+
 include!(concat!(env!("OUT_DIR"), "/hadoop.hdfs.rs"));
 
 pub const DELEGATION_TOKEN_KIND: &str = "HDFS_DELEGATION_TOKEN";
@@ -41,6 +45,23 @@ impl FileStatus {
     }
 }
 
+/// Encodes a [`GetListingResponse`] an entry at a time, so that no entry need be kept.
+#[derive(Default)]
+pub struct ListingEncoder(Vec<u8>);
+
+impl ListingEncoder {
+    pub fn push(&mut self, entry: &FileStatus) {
+        encoding::message::encode(1, entry, &mut self.0);
+    }
+
+    pub fn finish(mut self, remaining: u32) -> Reply {
+        self.0.extend(Listing { entries: Vec::new(), remaining }.encode_to_vec());
+        let mut response = Vec::new();
+        encoding::bytes::encode(1, &self.0, &mut response);
+        Reply(response)
+    }
+}
+
 impl DatanodeId {
     pub fn transfer_address(&self) -> String {
         crate::net::address(&self.ip, self.transfer_port)
@@ -62,5 +83,21 @@ impl From<u32> for Permission {
 impl BlockTokenSecret {
     pub fn allows(&self, pool: &str, block_id: u64, mode: AccessMode) -> bool {
         self.pool == pool && self.block_id == block_id && self.modes.contains(&mode.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_is_the_same_entry_by_entry_as_whole() {
+        let entry = |length| FileStatus { name: vec![b'x'; length], ..FileStatus::default() };
+        for entries in [vec![], vec![entry(1), entry(200)]] {
+            let mut encoder = ListingEncoder::default();
+            entries.iter().for_each(|entry| encoder.push(entry));
+            let listing = Some(Listing { entries, remaining: 7 });
+            assert_eq!(encoder.finish(7), Reply::new(&GetListingResponse { listing }));
+        }
     }
 }

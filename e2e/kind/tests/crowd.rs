@@ -1,6 +1,6 @@
 //! What the operator costs with many clusters. Times are printed and never asserted.
 
-use std::time::Instant;
+use std::{ops::Range, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use howdah_e2e_kind::*;
@@ -17,8 +17,9 @@ fn one_hundred_clusters_and_a_thousand_nodes_fit_in_100_mib() -> Result<()> {
         run(&format!("docker exec {node} mv {CONTROLLER_MANAGER} /root/controller-manager"))?;
         let has_stopped =
             || Ok(!run("kubectl -n kube-system get pods")?.contains("controller-manager"));
-        let outcome =
-            wait_until("the controllers to stop", has_stopped).and_then(|()| measure(hadoop));
+        let outcome = wait_until("the controllers to stop", has_stopped)
+            .and_then(|()| grow(hadoop, 0..10))
+            .and_then(|()| grow(hadoop, 10..100));
         for path in [
             format!("/apis/howdah.dev/v1alpha1/namespaces/{}/hadoopclusters", hadoop.namespace),
             format!("/apis/apps/v1/namespaces/{}/statefulsets", hadoop.namespace),
@@ -32,7 +33,9 @@ fn one_hundred_clusters_and_a_thousand_nodes_fit_in_100_mib() -> Result<()> {
     })
 }
 
-fn measure(hadoop: &Hadoop) -> Result<()> {
+/// Adds these clusters, and ten nodes for each.
+fn grow(hadoop: &Hadoop, clusters: Range<usize>) -> Result<()> {
+    let count = clusters.end;
     let node = |index: usize| {
         let labels = json!({"example.com/fake": "true", "topology.kubernetes.io/zone": format!("zone-{}", index % 3)});
         let images: Vec<_> =
@@ -46,24 +49,26 @@ fn measure(hadoop: &Hadoop) -> Result<()> {
         })
     };
     command("kubectl create -f -")
-        .input(list((0..1000).map(node).collect()).to_string())?
+        .input(list((clusters.start * 10..count * 10).map(node).collect()).to_string())?
         .text()?;
     let tolerations = json!([{"key": "node.kubernetes.io/not-ready", "operator": "Exists"}]);
     let core = json!({"nodeSelector": {"example.com/fake": "true"}, "tolerations": tolerations});
     let spec = json!({"core": core});
     let cluster = |index| resource("HadoopCluster", &format!("c{index}"), spec.clone());
-    hadoop.apply(list((0..100).map(cluster).collect()))?;
-    wait_until("100 DaemonSets", || {
-        Ok(hadoop.kubectl("get daemonsets --no-headers").text()?.lines().count() == 100)
+    hadoop.apply(list(clusters.clone().map(cluster).collect()))?;
+    wait_until(&format!("{} more clusters to have their DaemonSets", clusters.len()), || {
+        Ok(hadoop.kubectl("get daemonsets --no-headers").text()?.lines().count() == count)
     })?;
 
     let mut times = vec![];
-    for index in 0..20 {
-        hadoop.kubectl(&format!("scale hadoop/c{index} --replicas 4")).text()?;
+    for (replicas, index) in
+        [4, 5].into_iter().flat_map(|it| std::iter::repeat(it).zip(clusters.clone().take(10)))
+    {
+        hadoop.kubectl(&format!("scale hadoop/c{index} --replicas {replicas}")).text()?;
         let start = Instant::now();
         hadoop
             .kubectl(&format!(
-                "wait --for=jsonpath={{.status.replicas}}=4 --timeout=1m hadoop/c{index}"
+                "wait --for=jsonpath={{.status.replicas}}={replicas} --timeout=1m hadoop/c{index}"
             ))
             .text()?;
         times.push(start.elapsed());

@@ -12,8 +12,11 @@ impl Hdfs {
     /// `None` if there is no such path.
     pub async fn status(&self, path: &str) -> Result<Option<FileStatus>, Error> {
         let status = self.call(path, GET_FILE_INFO, |path| PathRequest { path }).await?.status;
+        if status.is_some() {
+            return Ok(status);
+        }
         let (view, path) = self.locate(path)?;
-        Ok(status.or_else(|| self.0.mounts.pins(view, &path).then(|| self.mount_point(""))))
+        Ok(self.0.mounts.pins(view, &path).then(|| self.mount_point("")))
     }
 
     /// Like [`Self::status`], where a missing path is an error.

@@ -60,6 +60,7 @@ struct NameNode {
     welcomed: RwLock<HashSet<String>>,
     backups: Backups,
     calls: Calls,
+    comparison: rpc::Unfinished,
     inner: RwLock<Inner>,
     /// A DataNode has reported something that a held call may be waiting for.
     progress: Notify,
@@ -108,6 +109,7 @@ pub async fn run(daemon: Daemon, settings: NameNodeSettings) -> Result<(), NameN
         welcomed: RwLock::default(),
         backups: Backups::new(&settings.hdfs.backups).map_err(NameNodeError::Backups)?,
         calls: daemon.metrics.calls.clone(),
+        comparison: rpc::Unfinished::default(),
         settings,
         master: handle,
         inner: RwLock::new(inner),

@@ -181,7 +181,7 @@ impl Shared {
                 frame::put_part(out, request);
             });
             let server = &self.servers[index];
-            let error = match self.attempt(server, protocol, call_id, bytes.freeze()).await {
+            let error = match self.attempt(server, protocol, call_id, &bytes).await {
                 Err(error) if error.is(exception::RETRIABLE) => error,
                 Err(error) if error.is(exception::STANDBY) => {
                     index = (index + 1) % count;
@@ -214,7 +214,7 @@ impl Shared {
         server: &Server,
         protocol: &str,
         call_id: i32,
-        frame: Bytes,
+        frame: &[u8],
     ) -> Result<Bytes, RpcError> {
         let mut used = None;
         let exchange = async {
@@ -243,8 +243,11 @@ impl Shared {
         }
         // Time spent behind other callers counts, or each would wait out a dead address in turn.
         let limit = self.options.connect_timeout.saturating_sub(asked.elapsed());
-        let socket = net::dial(&server.address, limit).await?;
-        let connection = Connection::open(socket, &self.login, protocol, &self.client_id).await?;
-        Ok(slot.insert(Arc::new(connection)).clone())
+        // Boxed, or every call's future would have room for it.
+        let open = Box::pin(async {
+            let socket = net::dial(&server.address, limit).await?;
+            Connection::open(socket, &self.login, protocol, &self.client_id).await
+        });
+        Ok(slot.insert(Arc::new(open.await?)).clone())
     }
 }

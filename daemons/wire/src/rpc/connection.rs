@@ -1,15 +1,20 @@
 //! A client's connection to one server, shared by concurrent calls.
 
-use std::{collections::HashMap, io};
+use std::{collections::BTreeMap, convert::Infallible, io, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-    sync::{mpsc, oneshot},
+    net::{
+        TcpStream,
+        tcp::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::{Notify, oneshot},
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Login, RpcError, frame,
@@ -26,13 +31,26 @@ use crate::{
     writable::invalid,
 };
 
-const MAX_QUEUED_CALLS: usize = 1024;
-const MAX_UNSENT_BYTES: usize = 1 << 20;
-
 type Answer = Result<Bytes, RpcError>;
 
 /// Closes when dropped.
-pub struct Connection(mpsc::Sender<(i32, Bytes, oneshot::Sender<Answer>)>);
+pub struct Connection {
+    shared: Arc<Shared>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    /// `None` once the connection has ended.
+    traffic: Mutex<Option<Traffic>>,
+    /// Tells the task that there is output to send.
+    unsent: Notify,
+}
+
+struct Traffic {
+    writer: Arc<OwnedWriteHalf>,
+    buffers: Buffers,
+    waiting: BTreeMap<i32, oneshot::Sender<Answer>>,
+}
 
 pub fn header(client_id: &Bytes, call_id: i32, retry_count: i32) -> RpcRequestHeader {
     let client_id = client_id.clone();
@@ -46,7 +64,7 @@ impl Connection {
         protocol: &str,
         client_id: &Bytes,
     ) -> Result<Self, RpcError> {
-        let mut link = Link { socket, buffers: Buffers::default() };
+        let mut link = Link { socket, input: BytesMut::new(), buffers: Buffers::default() };
         let auth = if login.token.is_some() { frame::AUTH_SASL } else { frame::AUTH_NONE };
         link.buffers.output.put_slice(&[b'h', b'r', b'p', b'c', frame::VERSION, 0, auth]);
         let proved = match &login.token {
@@ -68,31 +86,123 @@ impl Connection {
             frame::put_message(out, &context);
         });
         link.buffers.put(&greeting)?;
-        let (sender, calls) = mpsc::channel(MAX_QUEUED_CALLS);
-        tokio::spawn(link.run(calls));
-        Ok(Self(sender))
+        let Link { socket, input, buffers } = link;
+        let (reader, writer) = socket.into_split();
+        let traffic = Traffic { writer: Arc::new(writer), buffers, waiting: BTreeMap::new() };
+        let shared = Arc::new(Shared { traffic: Mutex::new(Some(traffic)), unsent: Notify::new() });
+        let task = tokio::spawn(Task(shared.clone()).run(reader, input));
+        Ok(Self { shared, _task: AbortOnDropHandle::new(task) })
     }
 
     pub fn is_closed(&self) -> bool {
-        self.0.is_closed()
+        self.shared.traffic.lock().is_none()
     }
 
     /// Sends a frame, and returns the message of its response.
-    pub async fn call(&self, call_id: i32, frame: Bytes) -> Answer {
+    pub async fn call(&self, call_id: i32, frame: &[u8]) -> Answer {
         let (sender, answer) = oneshot::channel();
-        self.0.send((call_id, frame, sender)).await.map_err(|_| closed())?;
+        self.shared.with(|traffic| {
+            traffic.buffers.put(frame)?;
+            traffic.waiting.insert(call_id, sender);
+            // A lone call leaves at once. The task sends several in one write, and sees to errors.
+            if traffic.waiting.len() > 1 || !traffic.send().unwrap_or(false) {
+                self.shared.unsent.notify_one();
+            }
+            Ok(())
+        })?;
         answer.await.map_err(|_| closed())?
     }
 }
 
+impl Shared {
+    fn with<T>(
+        &self,
+        act: impl FnOnce(&mut Traffic) -> Result<T, RpcError>,
+    ) -> Result<T, RpcError> {
+        act(self.traffic.lock().as_mut().ok_or_else(closed)?)
+    }
+}
+
+impl Traffic {
+    /// Returns whether the socket took all of the output.
+    fn send(&mut self) -> io::Result<bool> {
+        let output = &mut self.buffers.output;
+        while !output.is_empty() {
+            match self.writer.try_write(output) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(false),
+                written => output.advance(written?),
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Ends the connection when it is dropped, as it is if its runtime goes.
+struct Task(Arc<Shared>);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.traffic.lock().take();
+    }
+}
+
+impl Task {
+    async fn run(self, reader: OwnedReadHalf, input: BytesMut) {
+        let Err(error) = tokio::select! {
+            biased;
+            ended = self.receive(reader, input) => ended,
+            ended = self.send() => ended,
+        };
+        let waiting = self.0.traffic.lock().take().map(|traffic| traffic.waiting);
+        for caller in waiting.unwrap_or_default().into_values() {
+            let _ = caller.send(Err(match &error {
+                RpcError::Remote(error) => error.clone().into(),
+                RpcError::Io(error) => io::Error::new(error.kind(), error.to_string()).into(),
+            }));
+        }
+    }
+
+    async fn receive(
+        &self,
+        mut reader: OwnedReadHalf,
+        mut input: BytesMut,
+    ) -> Result<Infallible, RpcError> {
+        loop {
+            self.0.with(|Traffic { buffers, waiting, .. }| {
+                while let Some((call_id, answer)) = buffers.next_response(&mut input)? {
+                    if let Some(caller) = waiting.remove(&call_id) {
+                        let _ = caller.send(answer);
+                    }
+                }
+                Ok(())
+            })?;
+            frame::make_room(&mut input);
+            if reader.read_buf(&mut input).await? == 0 {
+                return Err(closed());
+            }
+        }
+    }
+
+    async fn send(&self) -> Result<Infallible, RpcError> {
+        let writer = self.0.with(|traffic| Ok(traffic.writer.clone()))?;
+        loop {
+            self.0.unsent.notified().await;
+            while !self.0.with(|traffic| Ok(traffic.send()?))? {
+                writer.writable().await?;
+            }
+        }
+    }
+}
+
+/// A connection that is logging in.
 struct Link {
     socket: TcpStream,
+    input: BytesMut,
     buffers: Buffers,
 }
 
 #[derive(Default)]
 struct Buffers {
-    input: BytesMut,
     output: BytesMut,
     seal: Option<Box<dyn Layer>>,
     /// What the seal has decrypted.
@@ -115,9 +225,9 @@ impl Buffers {
         });
     }
 
-    fn next_response(&mut self) -> Result<Option<(i32, Answer)>, RpcError> {
-        let Some(seal) = &mut self.seal else { return next_response(&mut self.input) };
-        while let Some((_, outer)) = next_response(&mut self.input)? {
+    fn next_response(&mut self, input: &mut BytesMut) -> Result<Option<(i32, Answer)>, RpcError> {
+        let Some(seal) = &mut self.seal else { return next_response(input) };
+        while let Some((_, outer)) = next_response(input)? {
             let wrapped = RpcSasl::decode(outer?).map_err(invalid)?;
             self.unwrapped.extend_from_slice(&seal.unwrap(wrapped.token())?);
         }
@@ -154,56 +264,17 @@ impl Link {
         token: Option<Vec<u8>>,
         offers: Vec<Offer>,
     ) -> Result<RpcSasl, RpcError> {
-        let Self { socket, buffers } = self;
+        let Self { socket, input, buffers } = self;
         buffers.put_sasl(step, token, offers);
         socket.write_all_buf(&mut buffers.output).await?;
         loop {
-            if let Some((_, answer)) = buffers.next_response()? {
+            if let Some((_, answer)) = buffers.next_response(input)? {
                 return Ok(RpcSasl::decode(answer?).map_err(invalid)?);
             }
-            frame::make_room(&mut buffers.input);
-            if socket.read_buf(&mut buffers.input).await? == 0 {
+            frame::make_room(input);
+            if socket.read_buf(input).await? == 0 {
                 return Err(closed());
             }
-        }
-    }
-
-    async fn run(mut self, mut calls: mpsc::Receiver<(i32, Bytes, oneshot::Sender<Answer>)>) {
-        let mut waiting = HashMap::<i32, oneshot::Sender<Answer>>::new();
-        let Self { socket, buffers } = &mut self;
-        let (mut reader, mut writer) = socket.split();
-        let exchange = async {
-            loop {
-                while let Some((call_id, answer)) = buffers.next_response()? {
-                    if let Some(caller) = waiting.remove(&call_id) {
-                        let _ = caller.send(answer);
-                    }
-                }
-                frame::make_room(&mut buffers.input);
-                tokio::select! {
-                    biased;
-                    call = calls.recv(), if buffers.output.len() < MAX_UNSENT_BYTES => {
-                        let (call_id, frame, caller) = call.ok_or_else(closed)?;
-                        buffers.put(&frame)?;
-                        waiting.insert(call_id, caller);
-                    }
-                    written = writer.write_buf(&mut buffers.output), if !buffers.output.is_empty() => {
-                        written?;
-                    }
-                    read = reader.read_buf(&mut buffers.input) => if read? == 0 {
-                        return Err(closed());
-                    },
-                }
-            }
-        };
-        let Err::<std::convert::Infallible, RpcError>(error) = exchange.await;
-        calls.close();
-        let unsent = std::iter::from_fn(|| calls.try_recv().ok()).map(|(_, _, caller)| caller);
-        for caller in waiting.into_values().chain(unsent) {
-            let _ = caller.send(Err(match &error {
-                RpcError::Remote(error) => error.clone().into(),
-                RpcError::Io(error) => io::Error::new(error.kind(), error.to_string()).into(),
-            }));
         }
     }
 }

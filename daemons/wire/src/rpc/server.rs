@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use bytes::BytesMut;
+use bytes::{Buf, BytesMut};
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -151,15 +151,15 @@ impl Server {
             // In this order, answers that are ready together leave in one write.
             tokio::select! {
                 biased;
-                Some((address, size, result)) = pending.next() => {
+                Some((address, size, result)) = pending.next(), if !pending.is_empty() => {
                     pending_bytes -= size;
                     session.send(&mut output, |out| address.put(out, result));
                 }
-                written = writer.write_buf(&mut output), if !output.is_empty() => {
-                    if let Err(error) = written {
-                        break Err(error);
-                    }
-                }
+                // Not `write_buf`, whose `writev` takes the long way through the kernel.
+                written = writer.write(&output), if !output.is_empty() => match written {
+                    Ok(count) => output.advance(count),
+                    Err(error) => break Err(error),
+                },
                 () = &mut stop => break Ok(()),
                 read = reader.read_buf(&mut input), if starved => match read {
                     Ok(1..) => {}

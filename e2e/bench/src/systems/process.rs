@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::AsyncReadExt;
 
 const WAIT_LIMIT: Duration = Duration::from_mins(10);
 
@@ -111,6 +112,21 @@ pub async fn run(mut command: Command) -> Result<String> {
     let said = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{shown} ended with {}:\n{said}", output.status);
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Like [`run`], for output that is too long to keep: holding it would be most of the time.
+pub async fn count_lines(mut command: Command) -> Result<usize> {
+    let shown = format!("{:?}", Vec::from_iter(command.get_args()));
+    command.stdin(Stdio::null()).stdout(Stdio::piped());
+    let mut child = tokio::process::Command::from(command).spawn()?;
+    let mut output = child.stdout.take().expect("it is piped");
+    let (mut buffer, mut lines) = (vec![0; 1 << 16], 0);
+    while let count @ 1.. = output.read(&mut buffer).await? {
+        lines += buffer[..count].iter().filter(|&&byte| byte == b'\n').count();
+    }
+    let status = child.wait().await?;
+    ensure!(status.success(), "{shown} ended with {status}");
+    Ok(lines)
 }
 
 pub async fn wait_until(

@@ -6,7 +6,7 @@ use howdah_wire::hdfs::{client_protocol::*, *};
 
 use super::Bench;
 use crate::{
-    systems::run,
+    systems::{count_lines, run},
     work::metadata::{connect, drive},
 };
 
@@ -44,8 +44,8 @@ impl Bench<'_> {
         let list = async { expect(hdfs.list(&directory).await?.len(), files) };
         self.time("List it over RPC", files, list).await?;
         let list = async {
-            let listing = run(client.curl(&directory, "LISTSTATUS").await?).await?;
-            expect(listing.matches("pathSuffix").count(), files)
+            // Each entry has a line, between the opening and the closing one.
+            expect(count_lines(client.curl(&directory, "LISTSTATUS").await?).await?, files + 2)
         };
         self.time("List it over WebHDFS", files, list).await?;
         for (name, line, lines) in [
@@ -54,7 +54,7 @@ impl Bench<'_> {
             ("dfs -du -s", format!("dfs -du -s {WIDE}"), 1),
             ("dfs -find", format!("dfs -find {WIDE} -name *"), files + 2),
         ] {
-            let command = async { expect(run(client.ours(&line)).await?.lines().count(), lines) };
+            let command = async { expect(count_lines(client.ours(&line)).await?, lines) };
             self.time(name, files, command).await?;
         }
         let fsck = async {

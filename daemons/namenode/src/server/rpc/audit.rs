@@ -1,15 +1,43 @@
 //! The audit log: who opened, changed or was refused what. Its lines have the target `audit`.
 //! Calls that only look at metadata are logged at the debug level, unless they are refused.
 
-use std::net::IpAddr;
+use std::{
+    fmt,
+    io::{Write, stderr},
+    net::IpAddr,
+};
 
 use howdah_runtime::access::User;
 use howdah_wire::{
     hdfs::client_protocol::Request,
     rpc::{Call, Reply},
 };
+use jiff::Timestamp;
+use serde::Serialize;
+use tracing::{Level, enabled};
 
 use crate::error::{Kind, Result};
+
+const TARGET: &str = "audit";
+
+/// In the form of the log's other lines. `tracing` takes longer to format one than an open takes.
+#[derive(Serialize)]
+struct Line<'a> {
+    timestamp: fmt::Arguments<'a>,
+    level: &'static str,
+    allowed: bool,
+    user: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    real_user: Option<&'a String>,
+    ip: IpAddr,
+    cmd: &'a str,
+    src: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dst: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<&'a str>,
+    target: &'static str,
+}
 
 /// `ip` is where the user is, which for WebHDFS is not where the call came from.
 pub(super) fn log(
@@ -25,14 +53,29 @@ pub(super) fn log(
         Err(_) => return,
     };
     let Some((is_notable, src, dst)) = subject(request) else { return };
-    let (cmd, context) = (call.method(), call.context.as_ref().map(|it| it.context.as_str()));
-    let real_user = user.real_user.as_ref().or(call.caller.real_user.as_ref());
-    macro_rules! line {
-        ($level:ident) => {
-            tracing::$level!(target: "audit", allowed, user = user.name, real_user, %ip, cmd, src, dst, context)
-        };
-    }
-    if is_notable || !allowed { line!(info) } else { line!(debug) }
+    let level = match is_notable || !allowed {
+        true if enabled!(target: TARGET, Level::INFO) => Level::INFO,
+        false if enabled!(target: TARGET, Level::DEBUG) => Level::DEBUG,
+        _ => return,
+    };
+    let line = Line {
+        timestamp: format_args!("{:.6}", Timestamp::now()),
+        level: level.as_str(),
+        allowed,
+        user: &user.name,
+        real_user: user.real_user.as_ref().or(call.caller.real_user.as_ref()),
+        ip,
+        cmd: call.method(),
+        src,
+        dst,
+        context: call.context.as_ref().map(|it| it.context.as_str()),
+        target: TARGET,
+    };
+    let mut text = Vec::with_capacity(512);
+    serde_json::to_writer(&mut text, &line).expect("a line is plain data");
+    text.push(b'\n');
+    // As with the other lines, a closed log stops no call.
+    drop(stderr().write_all(&text));
 }
 
 /// Whether the call is logged by default, its path, and its second path if it has one.

@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod audit;
+mod comparison;
 mod exceptions;
 mod policies;
 mod present;
@@ -22,7 +23,7 @@ use howdah_wire::{
 };
 
 use self::present::Presenter;
-pub(super) use self::{admin::block_stats, present::admin_state};
+pub(super) use self::{admin::block_stats, comparison::Unfinished, present::admin_state};
 use super::{Inner, NameNode, gate::Ticket};
 use crate::{
     error::{Result, refuse},
@@ -247,14 +248,8 @@ impl Client<'_> {
             Request::GetSnapshotListing(it) => {
                 self.read(|visit, show| snapshots::listing(visit, show, &it.path)).await
             }
-            Request::GetSnapshotDiffReport(it) => {
-                let present = |found, is_forward| snapshots::report(it, found, is_forward);
-                self.compare([&it.root, &it.from, &it.to], present).await
-            }
-            Request::GetSnapshotDiffReportListing(it) => {
-                let present = |found, is_forward| snapshots::report_page(it, found, is_forward);
-                self.compare([&it.root, &it.from, &it.to], present).await
-            }
+            Request::GetSnapshotDiffReport(it) => self.differences(it).await,
+            Request::GetSnapshotDiffReportListing(it) => self.page_of_differences(it).await,
 
             Request::GetFsStats(_) => self.read(|_, show| Ok(admin::stats(show.state))).await,
             Request::GetFsReplicatedBlockStats(_) => {

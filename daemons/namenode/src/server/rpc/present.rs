@@ -35,33 +35,38 @@ impl<'a> Presenter<'a> {
 
     /// With no name, as for the path that was asked for.
     pub fn status(&self, node: Node, place: Place) -> FileStatus {
+        let mut status = FileStatus::default();
+        self.describe(node, place, &mut status);
+        status
+    }
+
+    pub fn named_status(&self, node: Node, place: Place) -> FileStatus {
+        let mut status = FileStatus::default();
+        self.describe(node, place, &mut status).clone_into(&mut status.name);
+        status
+    }
+
+    /// Sets all but the name, which it returns, and the locations. A listing uses one `status`, and
+    /// the room in its strings, for every entry.
+    pub fn describe(&self, node: Node, place: Place, status: &mut FileStatus) -> &'a [u8] {
         let namespace = &self.state.namespace;
         let view = namespace.view(node);
         let is_snapshottable = matches!(node, Node::Live(inode) if place == Place::Live && view.is_directory && namespace.snapshots_of(inode).is_some());
         let flag = |is_set, flag| if is_set { flag } else { 0 };
-        FileStatus {
-            file_type: if view.is_directory { FileType::Directory } else { FileType::File }.into(),
-            length: namespace.data(node).1,
-            permission: view.attributes.mode.into(),
-            owner: view.attributes.owner.clone(),
-            group: view.attributes.group.clone(),
-            modified_ms: view.modified_ms,
-            accessed_ms: view.accessed_ms,
-            replication: view.attributes.replication,
-            block_size: view.attributes.block_size,
-            file_id: view.id.0,
-            children: namespace.child_count(node) as i32,
-            flags: flag(!view.attributes.acl.is_empty(), status_flag::HAS_ACL)
-                | flag(is_snapshottable, status_flag::SNAPSHOTTABLE),
-            ..FileStatus::default()
-        }
-    }
-
-    pub fn named_status(&self, node: Node, place: Place) -> FileStatus {
-        FileStatus {
-            name: self.state.namespace.view(node).name.to_vec(),
-            ..self.status(node, place)
-        }
+        status.set_file_type(if view.is_directory { FileType::Directory } else { FileType::File });
+        status.length = namespace.data(node).1;
+        status.permission = view.attributes.mode.into();
+        status.owner.clone_from(&view.attributes.owner);
+        status.group.clone_from(&view.attributes.group);
+        status.modified_ms = view.modified_ms;
+        status.accessed_ms = view.accessed_ms;
+        status.replication = view.attributes.replication;
+        status.block_size = view.attributes.block_size;
+        status.file_id = view.id.0;
+        status.children = namespace.child_count(node) as i32;
+        status.flags = flag(!view.attributes.acl.is_empty(), status_flag::HAS_ACL)
+            | flag(is_snapshottable, status_flag::SNAPSHOTTABLE);
+        view.name
     }
 
     pub fn snapshot_status(&self, snapshot: &Snapshot) -> FileStatus {

@@ -58,14 +58,10 @@ pub(super) fn status(
 ) -> Result<Reply> {
     let path = visit.look_up(path)?;
     let status = match path.target() {
-        Some(node) => Some(locate_if(
-            with_locations,
-            visit,
-            show,
-            &path,
-            node,
-            show.status(node, path.place),
-        )?),
+        Some(node) => Some(FileStatus {
+            locations: locate_if(with_locations, visit, show, &path, node)?,
+            ..show.status(node, path.place)
+        }),
         None => (path.place == Place::SnapshotList).then(|| FileStatus {
             file_type: FileType::Directory.into(),
             children: 0,
@@ -75,28 +71,27 @@ pub(super) fn status(
     Ok(Reply::new(&FileStatusResponse { status }))
 }
 
-/// Adds a file's locations. A user who may not read the file gets no tokens, and
-/// only the blocks' sizes and hosts.
+/// A file's locations. A user who may not read the file gets no tokens, and only the blocks' sizes
+/// and hosts.
 fn locate_if(
     wanted: bool,
     visit: Visit,
     show: &Presenter,
     path: &Resolved,
     node: Node,
-    mut status: FileStatus,
-) -> Result<FileStatus> {
-    if wanted && !status.is_dir() {
-        let mut locations = show.locations(node, path.place, 0..status.length)?;
-        if visit.check(node, "", READ).is_err() {
-            locations
-                .blocks
-                .iter_mut()
-                .chain(&mut locations.last_block)
-                .for_each(|located| (located.block.id, located.token) = Default::default());
-        }
-        status.locations = Some(locations);
+) -> Result<Option<Box<LocatedBlocks>>> {
+    if !wanted || visit.namespace.view(node).is_directory {
+        return Ok(None);
     }
-    Ok(status)
+    let mut locations = show.locations(node, path.place, 0..visit.namespace.data(node).1)?;
+    if visit.check(node, "", READ).is_err() {
+        locations
+            .blocks
+            .iter_mut()
+            .chain(&mut locations.last_block)
+            .for_each(|located| (located.block.id, located.token) = Default::default());
+    }
+    Ok(Some(Box::new(locations)))
 }
 
 pub(super) fn listing(
@@ -104,14 +99,16 @@ pub(super) fn listing(
     show: &Presenter,
     request: &GetListingRequest,
 ) -> Result<Reply> {
-    let listing =
-        page(visit, show, &request.path, &request.start_after, request.need_locations, &mut {
-            PAGE
-        })?;
-    Ok(Reply::new(&GetListingResponse { listing }))
+    let GetListingRequest { path, start_after, need_locations } = request;
+    let mut encoder = ListingEncoder::default();
+    let each = |entry: &FileStatus| encoder.push(entry);
+    Ok(match page(visit, show, path, start_after, *need_locations, &mut { PAGE }, each)? {
+        Some(remaining) => encoder.finish(remaining),
+        None => Reply::new(&GetListingResponse { listing: None }),
+    })
 }
 
-/// Lists until `budget` is spent.
+/// Lists until `budget` is spent. Returns how many entries remain, if there is such a path.
 fn page(
     visit: Visit,
     show: &Presenter,
@@ -119,33 +116,45 @@ fn page(
     after: &[u8],
     with_locations: bool,
     budget: &mut usize,
-) -> Result<Option<Listing>> {
+    mut each: impl FnMut(&FileStatus),
+) -> Result<Option<u32>> {
     let path = visit.resolve(path, Purpose::Read)?;
-    let locate = |node, status| locate_if(with_locations, visit, show, &path, node, status);
-    let (statuses, count): (Box<dyn Iterator<Item = _>>, _) = match visit.list(&path, after)? {
-        None => return Ok(None),
-        Some(Page::File(file)) => {
-            (Box::new(std::iter::once(locate(file, show.status(file, path.place)))), 1)
-        }
-        Some(Page::Entries(nodes, count)) => {
-            (Box::new(nodes.map(|node| locate(node, show.named_status(node, path.place)))), count)
-        }
-        Some(Page::Snapshots(snapshots)) => {
-            (Box::new(snapshots.iter().map(|it| Ok(show.snapshot_status(it)))), snapshots.len())
-        }
+    let locate = |node| locate_if(with_locations, visit, show, &path, node);
+    let Some(page) = visit.list(&path, after)? else { return Ok(None) };
+    let mut remaining = match page {
+        Page::File(_) => 1,
+        Page::Entries(_, count) => count,
+        Page::Snapshots(snapshots) => snapshots.len(),
     };
-    let mut entries = Vec::new();
-    for status in statuses {
-        let status: FileStatus = status?;
-        let replicas =
-            status.locations.as_ref().map_or(0, |it| it.blocks.len() * status.replication as usize);
-        entries.push(status);
-        *budget = budget.saturating_sub(replicas.max(1));
-        if *budget == 0 {
-            break;
+    let mut has_room_after = |status: &FileStatus| {
+        each(status);
+        let blocks = status.locations.as_ref().map_or(0, |it| it.blocks.len());
+        *budget = budget.saturating_sub((blocks * status.replication as usize).max(1));
+        remaining -= 1;
+        *budget > 0
+    };
+    match page {
+        Page::File(file) => {
+            has_room_after(&FileStatus {
+                locations: locate(file)?,
+                ..show.status(file, path.place)
+            });
+        }
+        Page::Entries(nodes, _) => {
+            let mut status = FileStatus::default();
+            for node in nodes {
+                show.describe(node, path.place, &mut status).clone_into(&mut status.name);
+                status.locations = locate(node)?;
+                if !has_room_after(&status) {
+                    break;
+                }
+            }
+        }
+        Page::Snapshots(snapshots) => {
+            _ = snapshots.iter().all(|it| has_room_after(&show.snapshot_status(it)));
         }
     }
-    Ok(Some(Listing { remaining: (count - entries.len()) as u32, entries }))
+    Ok(Some(remaining as u32))
 }
 
 /// The cursor is the index of a path, in one byte, and then the last name listed there.
@@ -168,6 +177,7 @@ pub(super) fn batched_listing(
             (response.has_more, response.start_after) = (true, vec![index as u8]);
             break;
         }
+        let mut entries = Vec::new();
         let found = page(
             visit,
             show,
@@ -175,12 +185,13 @@ pub(super) fn batched_listing(
             std::mem::take(&mut after),
             request.need_locations,
             &mut budget,
+            |entry| entries.push(entry.clone()),
         );
         let mut listing = BatchedListing { path_index: index as u32, ..BatchedListing::default() };
         match found.and_then(|found| {
             found.map_or_else(|| refuse!(NotFound, "Path {path} does not exist"), Ok)
         }) {
-            Ok(Listing { entries, remaining }) => {
+            Ok(remaining) => {
                 if let Some(last) = entries.last().filter(|_| remaining > 0) {
                     (response.has_more, response.start_after) =
                         (true, [&[index as u8], &last.name[..]].concat());
