@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use super::{Client, Process, Processes, System, howdah_large::Large, wait_until};
+use super::{Client, Process, Processes, System, howdah_large::Large, run, wait_until};
 use crate::sheet::Side;
 
 pub struct Howdah {
@@ -116,6 +116,8 @@ impl System for Howdah {
         fs::remove_file(self.client.dir.join("hold").join(name))?;
         let registered = || fs::read_to_string(&log).unwrap_or_default();
         let stands_by = async || Ok(registered().matches("a DataNode registered").count() >= 3);
-        wait_until("it stands by", stands_by).await
+        wait_until("it stands by", stands_by).await?;
+        // This waits until the standby has replayed the journal, as Apache's has when it stands by.
+        run(self.client.ours("dfsadmin -saveNamespace")).await.map(drop)
     }
 }
