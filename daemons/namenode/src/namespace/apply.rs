@@ -107,7 +107,7 @@ impl Namespace {
             }
             Edit::CreateSnapshot(edit) => {
                 let directory = self.inode(edit.directory)?;
-                let top = self.watch(directory, InodeId::new(edit.directory));
+                let top = self.watch(&[directory], InodeId::new(edit.directory))[0];
                 let snapshot = Snapshot {
                     id: self.snapshots.made,
                     name: edit.name.clone(),

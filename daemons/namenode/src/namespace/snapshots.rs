@@ -137,14 +137,27 @@ impl Namespace {
             .fold(Totals::NONE, |sum, (_, totals)| sum + *totals)
     }
 
-    /// Takes a hold on the inode as it is now.
-    pub(super) fn watch(&mut self, inode: InodeHandle, payer: InodeId) -> VersionHandle {
+    /// Takes a hold on each of these different inodes as it is now.
+    pub(super) fn watch(&mut self, inodes: &[InodeHandle], payer: InodeId) -> Box<[VersionHandle]> {
         let Snapshots { versions, watched, .. } = &mut self.snapshots;
-        let unchanged = || Version { holders: 0, payer, state: VersionState::Unchanged(inode) };
-        let version = watched.get(inode.index()).unwrap_or_else(|| versions.insert(unchanged()));
-        watched.set(inode.index(), Some(version));
-        versions[version].holders += 1;
-        version
+        // In three passes, so that the table's cache misses overlap.
+        let known: Vec<_> = inodes.iter().map(|inode| watched.get(inode.index())).collect();
+        let hold = |(known, &inode): (Option<VersionHandle>, _)| match known {
+            Some(version) => {
+                versions[version].holders += 1;
+                version
+            }
+            None => versions.insert(Version {
+                holders: 1,
+                payer,
+                state: VersionState::Unchanged(inode),
+            }),
+        };
+        let held: Box<[_]> = known.into_iter().zip(inodes).map(hold).collect();
+        for (inode, &version) in inodes.iter().zip(&held) {
+            watched.set(inode.index(), Some(version));
+        }
+        held
     }
 
     /// Call before the inode changes.
@@ -164,10 +177,7 @@ impl Namespace {
                 let (mut children, quota) =
                     (Vec::with_capacity(directory.children.len()), directory.quota);
                 children.extend(directory.children.iter());
-                FrozenContent::Directory {
-                    children: children.into_iter().map(|child| self.watch(child, payer)).collect(),
-                    quota,
-                }
+                FrozenContent::Directory { children: self.watch(&children, payer), quota }
             }
             None => {
                 let blocks = self
