@@ -17,18 +17,19 @@ pub struct Tunnel {
 
 impl Tunnel {
     /// `address` is `host:port`, where the host is a master's Service or a pod's IP.
-    pub async fn open(self, address: String) -> io::Result<TcpStream> {
+    pub async fn open(self, address: String) -> io::Result<net::TcpStream> {
         let (host, port) = address.rsplit_once(':').ok_or(io::ErrorKind::InvalidInput)?;
         let port = port.parse().map_err(io::Error::other)?;
         let pod = self.pod_at(host.trim_matches(['[', ']'])).await?;
         let (near, far) = socket_pair().await?;
-        self.forward(far, &pod, port).await.map(|()| near)
+        self.forward(far.try_into()?, &pod, port).await?;
+        near.try_into()
     }
 
     /// A port of this machine that leads to a pod's. Any user here can connect to it, so it is
     /// only for ports that ask for a certificate.
     pub async fn listen(self, pod: String, port: u16) -> io::Result<Address> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let listener = net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let address = listener.local_addr()?;
         tokio::spawn(async move {
             loop {
@@ -41,7 +42,7 @@ impl Tunnel {
         Ok(Address::new(address.ip().to_string(), address.port()))
     }
 
-    async fn forward(&self, mut far: TcpStream, pod: &str, port: u16) -> io::Result<()> {
+    async fn forward(&self, mut far: net::TcpStream, pod: &str, port: u16) -> io::Result<()> {
         // A daemon that is away is refused in the same way, and clients then try its peer.
         let refused = |error| io::Error::new(io::ErrorKind::ConnectionRefused, error);
         let mut forwarder = self.pods.portforward(pod, &[port]).await.map_err(refused)?;
@@ -77,7 +78,6 @@ async fn socket_pair() -> io::Result<(TcpStream, TcpStream)> {
         // Another user of this machine must not get our tunnel.
         let (far, peer) = listener.accept().await?;
         if peer == near.local_addr()? {
-            far.set_nodelay(true)?;
             return Ok((near, far));
         }
     }

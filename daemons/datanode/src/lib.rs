@@ -5,8 +5,6 @@
 mod access;
 mod os;
 mod pace;
-#[cfg(feature = "rig")]
-pub mod rig;
 mod rpc;
 mod scrub;
 mod session;

@@ -1,50 +1,13 @@
-//! The calls that only Linux has, and what stands in for them elsewhere.
+//! The call that only Linux has.
 
-pub use platform::*;
+use std::{fs::File, ops::Range};
 
+/// On dirty pages this advice starts their write-back, and leaves them cached.
 #[cfg(target_os = "linux")]
-mod platform {
-    use std::{fs::File, io, num::NonZero, ops::Range, os::fd::BorrowedFd};
-
-    use rustix::{
-        fs::{Advice, fadvise, sendfile},
-        net::{SendFlags, send},
-    };
-
-    /// On dirty pages this advice starts their write-back, and leaves them cached.
-    pub fn start_write_back(file: &File, part: Range<u64>) {
-        let _ = fadvise(file, part.start, NonZero::new(part.end - part.start), Advice::DontNeed);
-    }
-
-    /// With `more`, the kernel holds the bytes to send them with those that follow.
-    pub fn send_bytes(socket: BorrowedFd<'_>, bytes: &[u8], more: bool) -> io::Result<usize> {
-        let more = if more { SendFlags::MORE } else { SendFlags::empty() };
-        Ok(send(socket, bytes, more | SendFlags::NOSIGNAL)?)
-    }
-
-    pub fn send_file(socket: BorrowedFd<'_>, file: &File, part: Range<u64>) -> io::Result<usize> {
-        Ok(sendfile(socket, file, Some(&mut { part.start }), (part.end - part.start) as usize)?)
-    }
+pub fn start_write_back(file: &File, part: Range<u64>) {
+    let length = std::num::NonZero::new(part.end - part.start);
+    let _ = rustix::fs::fadvise(file, part.start, length, rustix::fs::Advice::DontNeed);
 }
 
 #[cfg(not(target_os = "linux"))]
-mod platform {
-    use std::{
-        fs::File,
-        io,
-        ops::Range,
-        os::{fd::BorrowedFd, unix::fs::FileExt},
-    };
-
-    pub fn start_write_back(_: &File, _: Range<u64>) {}
-
-    pub fn send_bytes(socket: BorrowedFd<'_>, bytes: &[u8], _: bool) -> io::Result<usize> {
-        Ok(rustix::io::write(socket, bytes)?)
-    }
-
-    pub fn send_file(socket: BorrowedFd<'_>, file: &File, part: Range<u64>) -> io::Result<usize> {
-        let mut bytes = vec![0; (part.end - part.start) as usize];
-        file.read_exact_at(&mut bytes, part.start)?;
-        send_bytes(socket, &bytes, false)
-    }
-}
+pub fn start_write_back(_: &File, _: Range<u64>) {}

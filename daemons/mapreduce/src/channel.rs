@@ -10,14 +10,9 @@ use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey},
     hkdf::{HKDF_SHA256, Salt},
 };
+use howdah_wire::net::{OwnedReadHalf, OwnedWriteHalf, TcpStream};
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{
-        TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 #[derive(Clone, Copy)]
 pub(crate) enum End {
@@ -40,7 +35,6 @@ pub(crate) async fn open(
     end: End,
 ) -> io::Result<(Receiver, Sender)> {
     let (own, mut other) = (rand::random::<[u8; 16]>(), [0; 16]);
-    socket.set_nodelay(true)?;
     socket.write_all(&own).await?;
     socket.read_exact(&mut other).await?;
     let (salt, [inward, outward]) = match end {
@@ -98,14 +92,16 @@ impl Receiver {
 
 #[cfg(test)]
 mod tests {
-    use tokio::net::TcpListener;
+    use howdah_wire::net::TcpListener;
 
     use super::*;
 
     async fn carry(secret: &[u8], max_bytes: u64) -> io::Result<[String; 2]> {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (task, master) =
-            (TcpStream::connect(listener.local_addr()?).await?, listener.accept().await?.0);
+        let listener = TcpListener::bind(([127, 0, 0, 1], 0).into())?;
+        let (task, master) = (
+            TcpStream::connect(&listener.local_addr()?.to_string()).await?,
+            listener.accept().await?.0,
+        );
         let ((_, mut sender), (mut receiver, _)) =
             tokio::try_join!(open(task, secret, End::Task), open(master, b"ours", End::Master))?;
         sender.send(&"one").await?;

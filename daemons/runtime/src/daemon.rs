@@ -5,10 +5,8 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    signal::unix::{SignalKind, signal},
-};
+use howdah_host::{net::TcpListener, task};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
@@ -20,9 +18,6 @@ use crate::{
     telemetry::{Metrics, logs},
     tls::{Tls, TlsError},
 };
-
-/// After a failover all clients connect at once, and one that finds the queue full waits a second.
-const BACKLOG: u32 = 4096;
 
 /// What tells one process from the others that share its settings file.
 #[derive(Clone, Debug)]
@@ -81,7 +76,7 @@ impl Daemon {
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
             let mut signals = signal(kind).map_err(StartError::Signals)?;
             let shutdown = self.shutdown.clone();
-            tokio::spawn(async move {
+            task::spawn(async move {
                 signals.recv().await;
                 shutdown.cancel();
             });
@@ -91,13 +86,7 @@ impl Daemon {
 
     pub async fn listen(&self, port: u16) -> Result<TcpListener, StartError> {
         let address = SocketAddr::new(self.process.bind, port);
-        let listen = || {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(address)?;
-            socket.listen(BACKLOG)
-        };
-        listen().map_err(|cause| StartError::Listen { address, cause })
+        TcpListener::bind(address).map_err(|cause| StartError::Listen { address, cause })
     }
 
     pub fn http_port(&self) -> u16 {
@@ -117,7 +106,7 @@ impl Daemon {
         let listener = self.listen(self.process.control_port).await?;
         let services =
             services.add(daemon_server::DaemonServer::new(self.clone()), &[Role::Operator]);
-        tokio::spawn(services.serve(listener, self.tls.clone()));
+        task::spawn(services.serve(listener, self.tls.clone()));
         Ok(())
     }
 }

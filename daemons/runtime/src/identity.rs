@@ -52,7 +52,7 @@ pub struct ClusterId(String);
 
 impl ClusterId {
     pub fn random() -> Self {
-        Self(format!("CID-{}", uuid::Uuid::new_v4()))
+        Self(format!("CID-{}", howdah_host::random::uuid()))
     }
 
     pub fn as_str(&self) -> &str {

@@ -2,10 +2,9 @@
 //!
 //! It also holds the contracts that daemons share without depending on one another: their settings
 //! files ([`settings`]), their control protocol ([`control`]) and the settings that a cluster
-//! publishes to its clients ([`site`]). It depends on no other Howdah crate.
+//! publishes to its clients ([`site`]). Of Howdah's crates it uses only host.
 
 pub mod access;
-pub mod clock;
 pub mod control;
 mod daemon;
 pub mod disk;
@@ -22,6 +21,7 @@ mod web;
 
 pub use daemon::{Daemon, Instance, StartError};
 pub use health::Health;
+pub use howdah_host::clock;
 pub use identity::{ClusterId, Role};
 pub use web::Encrypted;
 

@@ -3,12 +3,13 @@
 use std::{convert::Infallible, net::SocketAddr, time::Duration};
 
 use axum::{Router, extract::ConnectInfo, http::StatusCode, response::IntoResponse};
+use howdah_host::{
+    net::{TcpListener, TcpStream},
+    task,
+};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 use tokio_util::either::Either;
 use tower::ServiceExt;
 
@@ -34,13 +35,13 @@ impl Daemon {
     pub fn serve_web(&self, listener: TcpListener, routes: Router) {
         // This prepares the handlers once, and not for each request.
         let (daemon, routes) = (self.clone(), routes.with_state(()));
-        tokio::spawn(async move {
+        task::spawn(async move {
             while let Some(accepted) = daemon.shutdown.run_until_cancelled(listener.accept()).await
             {
                 match accepted {
                     Ok((socket, peer)) => {
                         let connection = daemon.clone().converse(socket, peer, routes.clone());
-                        tokio::spawn(async move {
+                        task::spawn(async move {
                             if let Err(error) = connection.await {
                                 tracing::debug!(%peer, %error, "an HTTP connection ended");
                             }
@@ -58,11 +59,10 @@ impl Daemon {
 
     async fn converse(
         self,
-        socket: TcpStream,
+        mut socket: TcpStream,
         peer: SocketAddr,
         routes: Router,
     ) -> Result<(), tower::BoxError> {
-        socket.set_nodelay(true)?;
         let mut first = [0];
         timeout(GREETING_TIMEOUT, socket.peek(&mut first)).await??;
         let (stream, encrypted) = if first == [TLS_HANDSHAKE] {

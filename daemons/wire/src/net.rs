@@ -3,11 +3,8 @@
 use std::{io, net::SocketAddr, sync::OnceLock, time::Duration};
 
 use futures::future::BoxFuture;
-use rustix::net::sockopt;
-use tokio::{
-    net::{TcpListener, TcpStream},
-    time::{sleep, timeout},
-};
+pub use howdah_host::net::{OwnedReadHalf, OwnedWriteHalf, TcpListener, TcpStream};
+use tokio::time::{sleep, timeout};
 
 type Tunnel = Box<dyn Fn(String) -> BoxFuture<'static, io::Result<TcpStream>> + Send + Sync>;
 
@@ -24,12 +21,10 @@ where
 
 /// Makes every connection of a client, resolving the name each time. A tunnel sets its own limit.
 pub async fn dial(address: &str, limit: Duration) -> io::Result<TcpStream> {
-    let socket = match TUNNEL.get() {
-        Some(tunnel) => tunnel(address.to_owned()).await?,
-        None => timeout(limit, TcpStream::connect(address)).await??,
-    };
-    socket.set_nodelay(true)?;
-    Ok(socket)
+    match TUNNEL.get() {
+        Some(tunnel) => tunnel(address.to_owned()).await,
+        None => timeout(limit, TcpStream::connect(address)).await?,
+    }
 }
 
 /// Joins a host and a port, with brackets around an IPv6 address.
@@ -38,16 +33,10 @@ pub fn address(host: &str, port: impl Into<u32>) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-/// The next connection. Keep-alive probes end it if its peer vanishes, as pods do.
+/// The next connection. A failure to accept one is logged, and waited out.
 pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     loop {
-        let accepted = listener.accept().await.and_then(|(socket, peer)| {
-            socket.set_nodelay(true)?;
-            sockopt::set_socket_keepalive(&socket, true)?;
-            sockopt::set_tcp_keepidle(&socket, Duration::from_secs(60))?;
-            Ok((socket, peer))
-        });
-        match accepted {
+        match listener.accept().await {
             Ok(connection) => return connection,
             Err(error) => {
                 // Out of descriptors, most likely: trying again at once would spin.

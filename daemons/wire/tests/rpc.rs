@@ -65,7 +65,7 @@ async fn serve(mirror: &Arc<Mirror>, tokens: bool) -> String {
     let address = listener.local_addr().unwrap().to_string();
     let server = Server::default().with(client_protocol::PROTOCOL, mirror.clone());
     let server = if tokens { server.verify_tokens(mirror.clone()) } else { server };
-    tokio::spawn(server.serve(listener, CancellationToken::new()));
+    tokio::spawn(server.serve(listener.into(), CancellationToken::new()));
     address
 }
 
@@ -103,7 +103,9 @@ async fn a_private_server_is_understood_and_a_private_client_accepts_no_other() 
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (private, mirror) = (listener.local_addr().unwrap().to_string(), Arc::<Mirror>::default());
     let server = Server::default().with(client_protocol::PROTOCOL, mirror.clone()).private(true);
-    tokio::spawn(server.verify_tokens(mirror.clone()).serve(listener, CancellationToken::new()));
+    tokio::spawn(
+        server.verify_tokens(mirror.clone()).serve(listener.into(), CancellationToken::new()),
+    );
     let token = Token { identifier: b"o".into(), password: b"right".into(), ..Token::default() };
     let login = Login { private: true, ..Login::default() }.with_token(Some(token));
     let client = |address| Client::new(vec![address], login.clone(), ClientOptions::default());

@@ -9,10 +9,10 @@ use std::{io, sync::Arc, time::Duration};
 
 use howdah_wire::{
     hdfs::{BlockOpResponse, Status},
-    net,
+    net::{self, TcpListener},
     transfer::{Link, Operation, patience},
 };
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::task::JoinSet;
 
 pub use self::copy::Copier;
 use crate::DataNode;

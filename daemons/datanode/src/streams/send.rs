@@ -1,19 +1,16 @@
 //! Serving a read. The client verifies the checksums, so large runs go from file to socket uncopied.
 
-use std::{io, ops::Range, os::fd::AsFd, sync::Arc, time::Duration};
+use std::{io, ops::Range, sync::Arc, time::Duration};
 
 use howdah_wire::{
     hdfs::*,
     transfer::{Link, Outbox},
 };
 use prost::Message;
-use tokio::{io::Interest, time::timeout};
+use tokio::time::timeout;
 
 use super::refusal;
-use crate::{
-    os,
-    store::{Pool, Replica, ReplicaFile, Store, blocking},
-};
+use crate::store::{Pool, Replica, ReplicaFile, Store, blocking};
 
 /// Clients stop reading while they work on what they have.
 const STALL_TIMEOUT: Duration = Duration::from_secs(8 * 60);
@@ -104,14 +101,12 @@ impl Sender {
             self.buffer_ready = self.buffer.len();
             let socket = outbox.socket();
             while let unsent @ [_, ..] = &self.buffer[self.buffer_sent..] {
-                let send = || os::send_bytes(socket.as_fd(), unsent, !self.ended);
-                self.buffer_sent += socket.try_io(Interest::WRITABLE, send)?;
+                self.buffer_sent += socket.try_send(unsent, !self.ended)?;
             }
             self.buffer.clear();
             (self.buffer_sent, self.buffer_ready) = (0, 0);
             while !self.body.is_empty() {
-                let send = || os::send_file(socket.as_fd(), &self.file.file, self.body.clone());
-                match socket.try_io(Interest::WRITABLE, send)? {
+                match socket.try_send_file(&self.file.file, self.body.clone())? {
                     0 => {
                         let error = io::ErrorKind::UnexpectedEof.into();
                         self.suspect(&error);

@@ -179,7 +179,7 @@ impl Master {
         let products = tokio::select! {
             products = containers.run(&running) => products?,
             Err(error) = self.keep_time(&running) => return Err(error),
-            () = umbilical::serve(listener, running.clone()) => unreachable!("it serves for ever"),
+            () = umbilical::serve(listener.into(), running.clone()) => unreachable!("it serves for ever"),
         };
         self.refresh(&running);
         Ok(self.conclude(&running, products).await)

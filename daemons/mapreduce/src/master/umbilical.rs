@@ -3,10 +3,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use howdah_wire::{net, yarn::ContainerId};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    time::timeout,
-};
+use tokio::time::timeout;
 
 use super::Running;
 use crate::{
@@ -18,14 +15,14 @@ const HELLO_WITHIN: Duration = Duration::from_secs(60);
 const MAX_HELLO_BYTES: u64 = 1024;
 const MAX_REPORT_BYTES: u64 = 16 << 20;
 
-pub async fn serve(listener: TcpListener, running: Arc<Running>) {
+pub async fn serve(listener: net::TcpListener, running: Arc<Running>) {
     loop {
         let (socket, _) = net::accept(&listener).await;
         tokio::spawn(converse(socket, running.clone()));
     }
 }
 
-async fn converse(socket: TcpStream, running: Arc<Running>) -> io::Result<()> {
+async fn converse(socket: net::TcpStream, running: Arc<Running>) -> io::Result<()> {
     let greeting = async {
         let (mut receiver, sender) = channel::open(socket, &running.secret, End::Master).await?;
         Ok::<_, io::Error>((receiver.receive::<String>(MAX_HELLO_BYTES).await?, receiver, sender))

@@ -11,8 +11,9 @@ use std::{
 };
 
 use howdah_client::yarn::Store;
+use howdah_wire::net::TcpStream;
 use howdah_wire::yarn::shuffle::{self, DATA_FILE, INDEX_FILE, OUTPUT_DIR};
-use tokio::{net::TcpStream, task::spawn_blocking, time::sleep};
+use tokio::{task::spawn_blocking, time::sleep};
 
 pub use self::context::Task;
 pub(crate) use self::context::{Limits, Progress, too_long};

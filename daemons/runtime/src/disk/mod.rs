@@ -64,6 +64,23 @@ pub fn sync_file(file: &File, path: &Path) -> io::Result<()> {
     simulated_sync(path).unwrap_or_else(|| file.sync_data())
 }
 
+/// The size of a file system, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub total: u64,
+    pub free: u64,
+    /// What a user other than root may take of the free space.
+    pub available: u64,
+}
+
+/// Measures the file system that holds `path`.
+pub fn space(path: &Path) -> io::Result<Space> {
+    let stats = rustix::fs::statvfs(path)?;
+    let [total, free, available] =
+        [stats.f_blocks, stats.f_bfree, stats.f_bavail].map(|blocks| blocks * stats.f_frsize);
+    Ok(Space { total, free, available })
+}
+
 #[cfg(feature = "rig")]
 use volatile::sync as simulated_sync;
 

@@ -1,12 +1,10 @@
 use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use axum::response::IntoResponse;
+use howdah_host::net::{TcpListener, TcpStream};
 use hyper::{body::Incoming, server::conn::http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 use tonic::{Status, body::Body, server::NamedService, service::Routes};
 use tower::{Service, ServiceExt};
 
@@ -73,7 +71,6 @@ impl Services {
         socket: TcpStream,
         tls: Tls,
     ) -> Result<(), tower::BoxError> {
-        socket.set_nodelay(true)?;
         let (stream, role) = timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await??;
         let service = hyper::service::service_fn(move |request| self.clone().call(role, request));
         http2::Builder::new(TokioExecutor::new())

@@ -1,8 +1,9 @@
 //! Prometheus metrics. Anyone may read them, so they name no path and no user.
 
-use std::{fmt, sync::Arc, time::Instant};
+use std::{fmt, sync::Arc};
 
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
+use howdah_host::clock::Instant;
 use parking_lot::RwLock;
 use prometheus_client::{
     collector::Collector,

@@ -13,7 +13,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
 use super::{Credentials, TlsError, server_name};
@@ -48,19 +48,19 @@ impl Tls {
     }
 
     /// Fails unless the server holds a certificate of this cluster for `role`.
-    pub async fn connect(
+    pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
         &self,
-        socket: TcpStream,
+        socket: S,
         role: Role,
-    ) -> io::Result<client::TlsStream<TcpStream>> {
+    ) -> io::Result<client::TlsStream<S>> {
         self.current().connector.connect(server_name(role), socket).await
     }
 
     /// Fails unless the client holds a certificate of this cluster, and returns its role.
-    pub async fn accept(
+    pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
         &self,
-        socket: TcpStream,
-    ) -> io::Result<(server::TlsStream<TcpStream>, Role)> {
+        socket: S,
+    ) -> io::Result<(server::TlsStream<S>, Role)> {
         let stream = self.current().acceptor.accept(socket).await?;
         let role =
             role_of(&stream).ok_or_else(|| io::Error::other("the certificate names no role"))?;
@@ -68,10 +68,10 @@ impl Tls {
     }
 
     /// For an HTTP port, where a client need show no certificate.
-    pub(crate) async fn accept_anyone(
+    pub(crate) async fn accept_anyone<S: AsyncRead + AsyncWrite + Unpin>(
         &self,
-        socket: TcpStream,
-    ) -> io::Result<(server::TlsStream<TcpStream>, Option<Role>)> {
+        socket: S,
+    ) -> io::Result<(server::TlsStream<S>, Option<Role>)> {
         let stream = self.current().open_acceptor.accept(socket).await?;
         let role = role_of(&stream);
         Ok((stream, role))
@@ -152,11 +152,11 @@ impl Trust {
     }
 
     /// Fails unless the server holds a certificate of this cluster for `role`.
-    pub async fn connect(
+    pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
         &self,
-        socket: TcpStream,
+        socket: S,
         role: Role,
-    ) -> io::Result<client::TlsStream<TcpStream>> {
+    ) -> io::Result<client::TlsStream<S>> {
         self.0.connect(server_name(role), socket).await
     }
 }
@@ -173,7 +173,7 @@ fn unusable(cause: impl Display) -> TlsError {
     TlsError::Unusable(cause.to_string())
 }
 
-fn role_of(stream: &server::TlsStream<TcpStream>) -> Option<Role> {
+fn role_of<S>(stream: &server::TlsStream<S>) -> Option<Role> {
     let certificate = stream.get_ref().1.peer_certificates()?.first()?;
     let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
     Role::ALL

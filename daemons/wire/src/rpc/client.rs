@@ -130,7 +130,7 @@ impl Client {
             servers: addresses.into_iter().map(server).collect(),
             login,
             options,
-            client_id: Bytes::copy_from_slice(&rand::random::<[u8; 16]>()),
+            client_id: Bytes::copy_from_slice(&howdah_host::random::random::<[u8; 16]>()),
             next_call_id: AtomicI32::new(0),
             preferred: AtomicUsize::new(0),
         }))

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, convert::Infallible, io, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use howdah_host::{
+    net::{OwnedReadHalf, OwnedWriteHalf, TcpStream},
+    task,
+};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::{
-        TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
     sync::{Notify, oneshot},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -90,7 +90,7 @@ impl Connection {
         let (reader, writer) = socket.into_split();
         let traffic = Traffic { writer: Arc::new(writer), buffers, waiting: BTreeMap::new() };
         let shared = Arc::new(Shared { traffic: Mutex::new(Some(traffic)), unsent: Notify::new() });
-        let task = tokio::spawn(Task(shared.clone()).run(reader, input));
+        let task = task::spawn(Task(shared.clone()).run(reader, input));
         Ok(Self { shared, _task: AbortOnDropHandle::new(task) })
     }
 
@@ -128,7 +128,7 @@ impl Traffic {
     fn send(&mut self) -> io::Result<bool> {
         let output = &mut self.buffers.output;
         while !output.is_empty() {
-            match self.writer.try_write(output) {
+            match self.writer.try_send(output, false) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(false),
                 written => output.advance(written?),
             }

@@ -4,9 +4,12 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::{Buf, BytesMut};
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use howdah_host::{
+    net::{TcpListener, TcpStream},
+    task::inherit,
+};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -82,16 +85,16 @@ impl Server {
                 let message = format!("the server has its limit of {MAX_CONNECTIONS} connections");
                 ReturnAddress::reserved(frame::CALL_FAILED_LOGIN)
                     .put_fatal(&mut output, RemoteError::new(exception::RETRIABLE, message));
-                let _ = socket.try_write(&output);
+                let _ = socket.into_split().1.try_send(&output, false);
                 continue;
             }
             // A token of its own keeps connections from contending for the parent's lock.
             let (server, shutdown) = (server.clone(), shutdown.child_token());
-            connections.spawn(async move {
+            connections.spawn(inherit(async move {
                 if let Err(error) = server.converse(socket, peer, shutdown).await {
                     tracing::debug!(%peer, %error, "an RPC connection ended");
                 }
-            });
+            }));
         }
         drop(listener);
         connections.close();
@@ -111,11 +114,11 @@ impl Server {
 
     async fn converse(
         &self,
-        mut socket: TcpStream,
+        socket: TcpStream,
         peer: SocketAddr,
         shutdown: CancellationToken,
     ) -> io::Result<()> {
-        let (mut reader, mut writer) = socket.split();
+        let (mut reader, mut writer) = socket.into_split();
         let mut session = Session::offering(peer, self.methods.clone());
         let (mut input, mut output) = (BytesMut::new(), BytesMut::new());
         let (mut pending, mut pending_bytes) = (FuturesUnordered::new(), 0);

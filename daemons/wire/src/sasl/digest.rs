@@ -146,7 +146,7 @@ impl Fields {
 }
 
 fn nonce() -> String {
-    BASE64_STANDARD.encode(rand::random::<[u8; 24]>())
+    BASE64_STANDARD.encode(howdah_host::random::random::<[u8; 24]>())
 }
 
 fn refusal(message: &str) -> RemoteError {

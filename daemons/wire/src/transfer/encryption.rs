@@ -112,7 +112,8 @@ impl Link {
         let mut seal = seal.ok_or_else(|| {
             invalid("set dfs.encrypt.data.transfer.cipher.suites to AES/CTR/NoPadding")
         })?;
-        let [in_key, in_iv, out_key, out_iv]: [[u8; BLOCK_BYTES]; 4] = rand::random();
+        let [in_key, in_iv, out_key, out_iv]: [[u8; BLOCK_BYTES]; 4] =
+            howdah_host::random::random();
         let keys = CipherOption {
             in_key: Some(seal.wrap(&in_key)?),
             in_iv: Some(in_iv.into()),

@@ -3,13 +3,10 @@
 use std::{io, time::Duration};
 
 use bytes::{Buf, BufMut, BytesMut};
+use howdah_host::net::{OwnedReadHalf, OwnedWriteHalf, TcpStream};
 use prost::Message;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::{
-        TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
     time::timeout,
 };
 
@@ -105,8 +102,8 @@ impl Outbox {
         }
     }
 
-    pub fn socket(&self) -> &TcpStream {
-        self.socket.as_ref()
+    pub fn socket(&self) -> &OwnedWriteHalf {
+        &self.socket
     }
 }
 

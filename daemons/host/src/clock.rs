@@ -2,6 +2,8 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use tokio::time::Instant;
+
 /// Milliseconds since 1970, as Hadoop counts time.
 #[expect(clippy::disallowed_methods, reason = "this is the wrapper")]
 pub fn now_ms() -> u64 {

@@ -1,0 +1,52 @@
+//! Tasks and blocking work, which belong to the process that starts them.
+
+use std::{io, panic, thread};
+
+use tokio::{runtime::Builder, task::JoinHandle};
+
+pub fn spawn<F>(future: F) -> JoinHandle<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    tokio::spawn(inherit(future))
+}
+
+/// Marks a future as this process's, for a `JoinSet` or a `TaskTracker` to spawn.
+pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> + use<F> {
+    future
+}
+
+/// Runs `work` on a thread that may block. It starts at once, and runs to its end even if the
+/// caller is cancelled.
+pub fn blocking<T, W>(work: W) -> impl Future<Output = T> + Send + use<T, W>
+where
+    T: Send + 'static,
+    W: FnOnce() -> T + Send + 'static,
+{
+    let task = tokio::task::spawn_blocking(work);
+    async move {
+        match task.await {
+            Ok(result) => result,
+            Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
+            // The process is ending.
+            Err(_) => std::future::pending().await,
+        }
+    }
+}
+
+/// Runs `work` on this thread, whose other tasks move to another.
+pub fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
+    tokio::task::block_in_place(work)
+}
+
+/// Runs `future` on a thread and a runtime of its own, so that no other work can delay it.
+pub fn spawn_dedicated(
+    name: &str,
+    future: impl Future<Output = ()> + Send + 'static,
+) -> io::Result<()> {
+    let run = move || match Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime.block_on(future),
+        Err(error) => tracing::error!(%error, "cannot start a runtime"),
+    };
+    thread::Builder::new().name(name.into()).spawn(run).map(drop)
+}
