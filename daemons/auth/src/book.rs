@@ -1,6 +1,6 @@
 //! A guard's journaled state. It does no I/O and reads no clock.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
 use howdah_runtime::{
@@ -20,7 +20,7 @@ pub struct Book {
     pub directory: Directory,
     pub keys: Vec<BlockKey>,
     /// By identifier.
-    tokens: HashMap<Vec<u8>, Held>,
+    tokens: BTreeMap<Vec<u8>, Held>,
     /// How many each tenant has.
     counts: HashMap<String, usize>,
 }
@@ -37,7 +37,7 @@ impl Book {
             directory: Directory::new(Policy::default(), &superusers).expect("it is empty"),
             superusers,
             keys: Vec::new(),
-            tokens: HashMap::default(),
+            tokens: BTreeMap::new(),
             counts: HashMap::default(),
         }
     }
@@ -80,7 +80,7 @@ impl Book {
     }
 
     fn remove(&mut self, goes: impl Fn(&Pass) -> bool) {
-        for (_, held) in self.tokens.extract_if(|_, held| goes(&held.pass)) {
+        for (_, held) in self.tokens.extract_if(.., |_, held| goes(&held.pass)) {
             uncount(&mut self.counts, &held.pass);
         }
     }

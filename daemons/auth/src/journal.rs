@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use howdah_journal::{StateMachine, TxId, Writer};
+use howdah_journal::{Gate, StateMachine, TxId, Writer};
 use howdah_runtime::{ClusterId, clock::now_ms, disk::Format};
 use howdah_wire::{RemoteError, exception};
 use prost::Message;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::{
     Guard, Issuer, Result,
@@ -23,7 +23,6 @@ use crate::{
 /// Starts each of our records. No protobuf message starts with it.
 const MARK: u8 = 0;
 const BOOK: Format = Format { magic: *b"HOWDBOOK", version: 1 };
-const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 const CHORES_EVERY: Duration = Duration::from_secs(10 * 60);
 const MAX_KEYS: usize = 100;
 
@@ -69,7 +68,7 @@ impl Guard {
     /// What to give the journal in place of `machine`.
     pub fn around(self: &Arc<Self>, machine: Arc<dyn StateMachine>) -> Arc<dyn StateMachine> {
         let guard = self.clone();
-        tokio::spawn(async move {
+        howdah_host::task::spawn(async move {
             loop {
                 sleep(CHORES_EVERY).await;
                 guard.do_chores();
@@ -87,12 +86,10 @@ impl Guard {
         &self,
         decide: impl FnOnce(&Book) -> Result<Vec<Entry>>,
     ) -> Result<()> {
-        let (writer, last) = self.append(decide)?;
-        let settled = async { writer.committed(last).await.and(writer.lease().await) };
-        timeout(COMMIT_TIMEOUT, settled).await.map_err(|_| standby())?.map_err(|_| standby())
+        self.append(decide)?.pass().await.map_err(|_| standby())
     }
 
-    fn append(&self, decide: impl FnOnce(&Book) -> Result<Vec<Entry>>) -> Result<(Writer, TxId)> {
+    fn append(&self, decide: impl FnOnce(&Book) -> Result<Vec<Entry>>) -> Result<Gate> {
         let writer = self.writer.lock();
         let writer = writer.as_ref().ok_or_else(standby)?;
         let entries = decide(&self.book.read())?;
@@ -102,7 +99,7 @@ impl Guard {
             writer.append(&[&[MARK], &encode(entry)[..]].concat());
         }
         self.share_keys();
-        Ok((writer.clone(), writer.last()))
+        Ok(writer.gate())
     }
 
     pub(crate) async fn rotate_keys(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::{net::IpAddr, sync::Arc};
 
 use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
+use howdah_host::random::random;
 use howdah_runtime::{clock::now_ms, control::access::BlockKey};
 use howdah_wire::{
     Token,
@@ -57,8 +58,8 @@ pub(crate) fn next_key(keys: &[BlockKey], namespace: &str, now_ms: u64) -> Block
     let has_one = keys.iter().any(|key| key.expires_ms > now_ms + NOTICE_MS);
     BlockKey {
         // Java holds it in a signed integer.
-        id: rand::random::<u32>() >> 1,
-        secret: rand::random::<[u8; 32]>().into(),
+        id: random::<u32>() >> 1,
+        secret: random::<[u8; 32]>().into(),
         namespace: namespace.to_owned(),
         signs_from_ms: if has_one { now_ms + NOTICE_MS } else { now_ms },
         expires_ms: now_ms + ROTATE_AFTER_MS + TOKEN_LIFE_MS + HOUR_MS,
@@ -139,7 +140,7 @@ impl BlockKeys {
 
     /// What a client needs to open encrypted streams.
     pub fn encryption_key(&self, pool: &str) -> Option<DataEncryptionKey> {
-        let nonce = rand::random::<[u8; 16]>().to_vec();
+        let nonce = random::<[u8; 16]>().to_vec();
         let derive = |key: &Key, expires_ms| DataEncryptionKey {
             key_id: key.facts.id,
             pool: pool.to_owned(),

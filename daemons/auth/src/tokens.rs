@@ -2,6 +2,7 @@
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use foldhash::HashMap;
+use howdah_host::random::random;
 use howdah_runtime::clock::now_ms;
 use howdah_wire::{
     Token,
@@ -90,7 +91,7 @@ impl Guard {
             let real_user = &book.directory.user_of(subject)?.name;
             let passes = kinds.iter().map(|&kind| {
                 let mut pass = Pass {
-                    password: rand::random::<[u8; 32]>().into(),
+                    password: random::<[u8; 32]>().into(),
                     kind: kind.to_owned(),
                     subject: Some(proto::Subject { kind: Some(subject.clone()) }),
                     real_user: real_user.clone(),
@@ -185,7 +186,7 @@ fn managed<'a>(book: &'a Book, by: &Verified, token: &Token) -> Result<&'a Pass>
 
 /// Only clients read an identifier. Its two numbers are random, which makes it unique.
 fn identifier(pass: &Pass, issued_ms: u64) -> Vec<u8> {
-    let [number, key_id] = rand::random::<[i32; 2]>().map(|number| number & i32::MAX);
+    let [number, key_id] = random::<[i32; 2]>().map(|number| number & i32::MAX);
     let (owner, renewer) = (pass.user.clone(), pass.renewer.clone());
     let real_user = Some(pass.real_user.clone()).filter(|real| *real != owner).unwrap_or_default();
     let last_ms = issued_ms + STATED_LIMIT_MS;

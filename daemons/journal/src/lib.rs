@@ -7,7 +7,7 @@
 //! - A [`Rebuild`] starts a lost journal again from what is left.
 //!
 //! The rules are in `protocol`, which does no I/O and reads no clock. This crate depends only on
-//! `howdah-runtime`.
+//! `howdah-host` and `howdah-runtime`.
 
 mod client;
 mod formatting;
@@ -22,9 +22,12 @@ mod proto {
     tonic::include_proto!("howdah.journal.v1");
 }
 
-pub use client::{Deposed, Writer};
+pub use client::{Deposed, Gate, Writer};
 pub use formatting::{Evidence, FormatError, JournalNodeState, ensure_formatted, survey};
-pub use master::{CheckpointPlace, Master, MasterError, MasterHandle, MasterOptions, StateMachine};
+pub use master::{
+    CheckpointPlace, Master, MasterError, MasterHandle, MasterOptions, Pieces, StateMachine,
+    read_pieces, write_pieces,
+};
 pub use node::{NodeError, run};
 pub use protocol::{Epoch, LEASE, MAX_RECORD_BYTES, TxId};
 pub use rebuild::{MasterSet, Rebuild, RebuildError};

@@ -7,7 +7,8 @@
 use std::{fmt, time::Duration};
 
 use futures::future::join_all;
-use howdah_runtime::{ClusterId, Role, clock, grpc, settings::Address, tls::Tls};
+use howdah_host::clock;
+use howdah_runtime::{ClusterId, Role, grpc, settings::Address, tls::Tls};
 
 use crate::{
     client::{Nodes, within},

@@ -49,7 +49,7 @@ impl NodeTracker for Control {
 
     async fn session(&self, request: Request<Streaming<NodeEvent>>) -> Answer<Self::SessionStream> {
         let session = SessionId(rand::random());
-        let (orders, writer) = self.state.open_session(session)?;
+        let orders = self.state.open_session(session)?;
         let mut events = request.into_inner();
         let Some(NodeEvent { event: Some(Event::Register(register)) }) = events.message().await?
         else {
@@ -69,10 +69,10 @@ impl NodeTracker for Control {
                 }
             }
         }));
-        let orders = futures::stream::unfold((orders, writer), async |(mut orders, writer)| {
-            let (record, order) = orders.recv().await?;
-            writer.committed(record).await.ok()?;
-            Some((Ok(NodeOrder { order: Some(order) }), (orders, writer)))
+        let orders = futures::stream::unfold(orders, async |mut orders| {
+            let (gate, order) = orders.recv().await?;
+            gate.pass_whenever().await.ok()?;
+            Some((Ok(NodeOrder { order: Some(order) }), orders))
         });
         Ok(Response::new(orders.take_until(listener).boxed()))
     }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use howdah_journal::{StateMachine, TxId, Writer};
+use howdah_journal::{Gate, StateMachine, TxId, Writer};
 use howdah_runtime::{
     ClusterId, clock::now_ms, control::yarn::node_order::Order, telemetry::Scrape,
 };
@@ -15,7 +15,7 @@ use howdah_wire::yarn::{ApplicationId, push::LONGEST_WAIT};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, watch},
-    time::{Instant, MissedTickBehavior, interval, timeout, timeout_at},
+    time::{Instant, MissedTickBehavior, interval, timeout_at},
 };
 
 use crate::{
@@ -28,11 +28,9 @@ use crate::{
 const TICK: Duration = Duration::from_millis(250);
 /// A NodeManager this far behind is cut off, and catches up by registering again.
 const MAX_UNSENT_ORDERS: usize = 1 << 16;
-/// How long a call waits for a majority of JournalNodes before its client is sent on.
-const JOURNAL_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Each may be sent once its record has committed.
-pub type Orders = mpsc::Receiver<(TxId, Order)>;
+/// Each may be sent once its gate is passed.
+pub type Orders = mpsc::Receiver<(Gate, Order)>;
 
 pub struct State {
     role: Mutex<Role>,
@@ -47,7 +45,7 @@ enum Role {
 struct Active {
     cluster: Cluster,
     writer: Writer,
-    sessions: HashMap<SessionId, mpsc::Sender<(TxId, Order)>>,
+    sessions: HashMap<SessionId, mpsc::Sender<(Gate, Order)>>,
     watchers: HashMap<ApplicationId, watch::Sender<()>>,
 }
 
@@ -58,11 +56,10 @@ impl Active {
             self.writer.append(&record.to_bytes());
         }
         for (id, order) in outbox.orders {
-            let last = self.writer.last();
             if self
                 .sessions
                 .get(&id)
-                .is_some_and(|session| session.try_send((last, order)).is_err())
+                .is_some_and(|session| session.try_send((self.writer.gate(), order)).is_err())
             {
                 self.sessions.remove(&id);
             }
@@ -124,11 +121,8 @@ impl State {
         &self,
         call: impl FnOnce(&mut Cluster) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        let (answer, writer, last) = self.active(|active| {
-            Ok((active.step(call), active.writer.clone(), active.writer.last()))
-        })?;
-        let settled = async { writer.committed(last).await.and(writer.lease().await) };
-        timeout(JOURNAL_PATIENCE, settled).await.map_err(|_| Refusal::Standby)??;
+        let (answer, gate) = self.active(|active| Ok((active.step(call), active.writer.gate())))?;
+        gate.pass().await?;
         answer
     }
 
@@ -154,12 +148,12 @@ impl State {
         }
     }
 
-    pub fn open_session(&self, id: SessionId) -> Result<(Orders, Writer), Refusal> {
+    pub fn open_session(&self, id: SessionId) -> Result<Orders, Refusal> {
         self.active(|active| {
             active.writer.check_lease()?;
             let (sender, orders) = mpsc::channel(MAX_UNSENT_ORDERS);
             active.sessions.insert(id, sender);
-            Ok((orders, active.writer.clone()))
+            Ok(orders)
         })
     }
 

@@ -1,11 +1,9 @@
 //! Standing for election.
 
-use std::{
-    io,
-    time::{Duration, Instant},
-};
+use std::{io, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
+use howdah_host::{clock::Instant, random::random};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -52,7 +50,7 @@ impl Log {
 
     /// Returns a writer whose opening record is committed, or `None` if the election is lost.
     pub async fn stand(&self, epoch: Epoch) -> io::Result<Option<Writer>> {
-        let claim = Claim { epoch: epoch.0, nonce: rand::random() };
+        let claim = Claim { epoch: epoch.0, nonce: random() };
         if let Some(proposer) = self.gather_promises(claim).await {
             let writer = Writer::start(self.clone(), proposer)?;
             if let Ok(Ok(())) = timeout(OPENING_TIMEOUT, writer.committed(writer.opening())).await {
@@ -63,7 +61,7 @@ impl Log {
             self.nodes.release(&self.name, claim).await;
         }
         // At random, so that two losers do not split the vote again.
-        sleep(RETRY.mul_f64(rand::random())).await;
+        sleep(RETRY.mul_f64(random())).await;
         Ok(None)
     }
 

@@ -1,6 +1,7 @@
 //! A master's side of the journal: following a log, standing for election, and writing.
 
 mod campaign;
+mod gate;
 mod nodes;
 mod writer;
 
@@ -11,7 +12,10 @@ use howdah_runtime::ClusterId;
 use tokio::time::sleep;
 
 pub(crate) use self::nodes::{Nodes, within};
-pub use self::writer::{Deposed, Writer};
+pub use self::{
+    gate::Gate,
+    writer::{Deposed, Writer},
+};
 use crate::{
     proto::{Batch, LogName},
     protocol::{TxId, majority},

@@ -8,15 +8,18 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use futures::future::{join, join_all};
+use howdah_host::{
+    clock::Instant,
+    task::{spawn, spawn_dedicated},
+};
 use howdah_runtime::telemetry::{Scrape, traces::Parent};
 use parking_lot::Mutex;
 use tokio::{
-    runtime::Builder,
     sync::{Notify, watch},
     time::{sleep, sleep_until},
 };
@@ -84,17 +87,12 @@ impl Writer {
         });
         // Renewals have a thread and connections of their own, so that a busy master keeps its lease.
         let renewer = shared.clone();
-        std::thread::Builder::new().name("lease".into()).spawn(move || {
-            match Builder::new_current_thread().enable_all().build() {
-                Ok(runtime) => drop(
-                    runtime.block_on(renewer.stopped.run_until_cancelled(renewer.renew_leases())),
-                ),
-                Err(error) => tracing::error!(%error, "cannot renew the lease"),
-            }
+        spawn_dedicated("lease", async move {
+            renewer.stopped.run_until_cancelled(renewer.renew_leases()).await;
         })?;
         for node in 0..nodes {
             let shared = shared.clone();
-            tokio::spawn(async move {
+            spawn(async move {
                 // Should the runtime go, the lease must not outlive the writing.
                 let _stop = shared.stopped.drop_guard_ref();
                 shared.stopped.run_until_cancelled(shared.feed(node)).await
@@ -134,13 +132,13 @@ impl Writer {
         id
     }
 
-    /// The id of the last record queued. A reply that reveals the state waits until this is committed.
+    /// The id of the last record queued.
     pub fn last(&self) -> TxId {
         self.0.proposer.lock().last()
     }
 
     /// Whether a majority has `id` on disk.
-    pub fn is_committed(&self, id: TxId) -> bool {
+    pub(super) fn is_committed(&self, id: TxId) -> bool {
         self.0.standing.borrow().committed >= id
     }
 
@@ -264,7 +262,7 @@ impl Shared {
                 }
                 // The nodes learn at once that the opening is committed: a new master waits to read up to it.
                 let pause = if was_open { RENEW_INTERVAL } else { OPENING_RENEW_INTERVAL };
-                sleep_until((asked_at + pause).into()).await;
+                sleep_until(asked_at + pause).await;
             }
         };
         join_all((0..nodes.len()).map(|node| join(renew(node), attend(node)))).await;

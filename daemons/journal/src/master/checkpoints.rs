@@ -2,8 +2,9 @@
 
 use std::{io, sync::Arc, time::Duration};
 
+use howdah_host::task::block_in_place;
 use howdah_runtime::{ClusterId, Daemon};
-use tokio::{task::block_in_place, time::timeout};
+use tokio::time::timeout;
 
 use super::{CheckpointPlace, StateMachine, folder::CheckpointFolder, in_log, sharing::Sharing};
 use crate::{TxId, Writer, client::Log, protocol::Position};

@@ -1,21 +1,17 @@
 //! The loop of a [`super::Master`].
 
-use std::{
-    io,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{io, sync::Arc, time::Duration};
 
+use howdah_host::{clock::Instant, task::block_in_place};
 use howdah_runtime::{ClusterId, Daemon};
 use tokio::{
     sync::{mpsc, watch},
-    task::block_in_place,
     time::{interval, sleep, timeout},
 };
 
 use super::{Answer, CHANGE, MasterError, Order, StateMachine, checkpoints::Checkpoints};
 use crate::{
-    LEASE, TxId, Writer,
+    Epoch, LEASE, TxId, Writer,
     client::Log,
     proto::{AdoptRequest, Batch},
     protocol::Position,
@@ -38,6 +34,8 @@ pub(super) struct Driver {
     checkpoints: Arc<Checkpoints>,
     checkpoint_after_bytes: u64,
     electing: watch::Sender<bool>,
+    /// Elections are for higher epochs than this.
+    floor: watch::Receiver<Epoch>,
     /// The last record in the machine's state, while it is a standby.
     applied: Position,
     source: usize,
@@ -68,7 +66,7 @@ impl Driver {
         machine: Arc<dyn StateMachine>,
         checkpoints: Arc<Checkpoints>,
         checkpoint_after_bytes: u64,
-        electing: watch::Sender<bool>,
+        (electing, floor): (watch::Sender<bool>, watch::Receiver<Epoch>),
     ) -> Self {
         let (applied, source, since_checkpoint) = (Position::default(), 0, Growth::none());
         Self {
@@ -79,6 +77,7 @@ impl Driver {
             checkpoints,
             checkpoint_after_bytes,
             electing,
+            floor,
             applied,
             source,
             is_joining: false,
@@ -140,7 +139,7 @@ impl Driver {
     ) -> Result<Followed, MasterError> {
         let (log, electing) = (self.log.clone(), self.electing.clone());
         let vacancy = async |after: Instant| {
-            tokio::time::sleep_until(after.into()).await;
+            tokio::time::sleep_until(after).await;
             log.vacancy(&electing).await
         };
         let mut vacant = Box::pin(vacancy(stand_after));
@@ -177,6 +176,7 @@ impl Driver {
                     }
                 }
                 epoch = &mut vacant => {
+                    let epoch = epoch.max(Epoch(self.floor.borrow().0 + 1));
                     if let Some(writer) = log.stand(epoch).await.map_err(MasterError::Start)? {
                         return self.catch_up(writer).await;
                     }
@@ -249,9 +249,11 @@ impl Driver {
         self.daemon.health.set_ready();
         self.electing.send_replace(false);
         let mut ticks = interval(Duration::from_secs(1));
+        let mut floor = self.floor.clone();
         let asked = loop {
             tokio::select! {
                 () = writer.outbid() => break None,
+                true = async { floor.wait_for(|&floor| floor >= writer.epoch()).await.is_ok() } => break None,
                 () = self.daemon.shutdown.cancelled() => break None,
                 Some(order) = orders.recv() => match order {
                     Order::StepDown(done) => break Some(done),

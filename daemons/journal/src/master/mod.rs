@@ -4,6 +4,7 @@ mod checkpoints;
 mod driver;
 mod folder;
 mod in_log;
+mod pieces;
 mod service;
 mod sharing;
 
@@ -13,22 +14,19 @@ use std::{
     sync::Arc,
 };
 
+use howdah_host::task::{blocking, spawn};
 use howdah_runtime::{
     ClusterId, Daemon, Role,
     grpc::Services,
     settings::{Address, Peer},
 };
-use tokio::{
-    fs::File,
-    io::AsyncRead,
-    sync::{mpsc, oneshot, watch},
-    task::block_in_place,
-};
+use tokio::sync::{mpsc, oneshot, watch};
 
 pub(crate) use self::in_log::fresh_start;
+pub use self::pieces::{Pieces, read_pieces, write_pieces};
 use self::{checkpoints::Checkpoints, driver::Driver, service::Service};
 use crate::{
-    Deposed, TxId, Writer,
+    Deposed, Epoch, TxId, Writer,
     client::{Log, Nodes},
     proto::{AdoptRequest, checkpoints_server::CheckpointsServer, salvage_server::SalvageServer},
     protocol::{Position, QUIET},
@@ -109,6 +107,7 @@ pub struct Master {
 pub struct MasterHandle {
     orders: mpsc::Sender<Order>,
     electing: watch::Receiver<bool>,
+    floor: watch::Sender<Epoch>,
     checkpoints: Arc<Checkpoints>,
 }
 
@@ -137,6 +136,7 @@ impl Master {
         let handle = MasterHandle {
             orders: sender,
             electing: electing.subscribe(),
+            floor: watch::Sender::default(),
             checkpoints: checkpoints.clone(),
         };
         let daemon = daemon.clone();
@@ -158,7 +158,7 @@ impl Master {
     /// Runs until the daemon's shutdown, before which an active master hands over. It keeps the
     /// daemon's health: ready once the state is loaded and the journal answers. It needs tokio's multi-threaded runtime.
     pub async fn run(self, machine: Arc<dyn StateMachine>) -> Result<(), MasterError> {
-        let Self { daemon, options, checkpoints, orders, electing, .. } = self;
+        let Self { daemon, options, checkpoints, orders, electing, handle } = self;
         daemon.health.set_waiting("a majority of formatted JournalNodes");
         let nodes = Nodes::new(&daemon.tls, &options.journal_nodes);
         let identify = async {
@@ -173,11 +173,20 @@ impl Master {
         daemon.health.set_cluster_id(id.clone());
 
         let log = Log::new(nodes, &id, &options.log);
-        let _sharing = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(
-            checkpoints.clone().share(log.clone()),
-        ));
+        let _sharing =
+            tokio_util::task::AbortOnDropHandle::new(spawn(checkpoints.clone().share(log.clone())));
         let after_bytes = options.checkpoint_after_bytes;
-        Driver::new(daemon, log, id, machine, checkpoints, after_bytes, electing).run(orders).await
+        Driver::new(
+            daemon,
+            log,
+            id,
+            machine,
+            checkpoints,
+            after_bytes,
+            (electing, handle.floor.subscribe()),
+        )
+        .run(orders)
+        .await
     }
 }
 
@@ -188,6 +197,12 @@ impl MasterHandle {
         let (done, answer) = oneshot::channel();
         self.orders.send(Order::StepDown(done)).await.map_err(|_| Deposed)?;
         answer.await.map_err(|_| Deposed)
+    }
+
+    /// Says that workers have obeyed `epoch`. If this master is active in no later one, it steps
+    /// down, and it stands only for later ones from now on.
+    pub fn outbid(&self, epoch: Epoch) {
+        self.floor.send_if_modified(|floor| std::mem::replace(floor, epoch.max(*floor)) < epoch);
     }
 
     /// Waits while the writer is quiet or an election runs, so that a standby can hold a call that
@@ -218,12 +233,13 @@ impl MasterHandle {
     }
 
     /// The whole file of such a checkpoint.
-    pub async fn export(&self, id: TxId) -> io::Result<File> {
+    pub async fn export(&self, id: TxId) -> io::Result<Pieces> {
         self.checkpoint_through(id).await?;
         let folder = self.checkpoints.folder()?.0;
         let path = folder.path_of(folder.newest());
-        block_in_place(|| folder::verified(&path))?;
-        File::open(path).await
+        let file =
+            blocking(move || folder::verified(&path).and_then(|_| std::fs::File::open(path)));
+        Ok(read_pieces(file.await?))
     }
 
     /// The last record in this master's newest checkpoint file.
@@ -232,7 +248,7 @@ impl MasterHandle {
     }
 
     /// Takes in a file that [`Self::export`] gave, in the cluster `id`.
-    pub async fn import(&self, id: &ClusterId, file: impl AsyncRead + Unpin) -> io::Result<()> {
+    pub async fn import(&self, id: &ClusterId, file: Pieces) -> io::Result<()> {
         let (folder, sharing) = self.checkpoints.folder()?;
         folder.stamp(id)?;
         sharing.import(file).await

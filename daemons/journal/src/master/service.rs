@@ -1,21 +1,20 @@
 //! What a master with a checkpoint folder serves: its checkpoints to its peers, and its state to an
 //! operator who is rebuilding the journal.
 
-use std::{sync::Arc, time::Duration};
+use std::{fs::File, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use howdah_host::task::{block_in_place, blocking};
 use howdah_runtime::ClusterId;
-use tokio::{fs::File, task::block_in_place, time::timeout};
-use tokio_util::io::ReaderStream;
+use tokio::time::timeout;
 use tonic::{Request, Response, Status};
 
-use super::{MasterHandle, Order, folder::CheckpointFolder};
+use super::{MasterHandle, Order, folder::CheckpointFolder, read_pieces};
 use crate::{
     TxId,
     proto::{checkpoints_server::Checkpoints, salvage_server::Salvage, *},
 };
 
-const PIECE_BYTES: usize = 1 << 20;
 /// A standby that is further behind than this leaves the checkpoint to the active.
 const CATCH_UP: Duration = Duration::from_secs(30);
 
@@ -43,9 +42,9 @@ impl Checkpoints for Service {
     }
 
     async fn download(&self, request: Request<CheckpointId>) -> Reply<Self::DownloadStream> {
-        let file = File::open(self.folder.path_of(TxId(request.get_ref().id))).await?;
-        let pieces = ReaderStream::with_capacity(file, PIECE_BYTES)
-            .map_ok(|bytes| CheckpointPiece { bytes });
+        let path = self.folder.path_of(TxId(request.get_ref().id));
+        let file = blocking(move || File::open(path)).await?;
+        let pieces = read_pieces(file).map_ok(|bytes| CheckpointPiece { bytes });
         Ok(Response::new(pieces.err_into().boxed()))
     }
 }

@@ -2,16 +2,12 @@
 
 use std::{io, sync::Arc, time::Duration};
 
+use futures::{StreamExt, TryStreamExt};
+use howdah_host::task::blocking;
 use howdah_runtime::{Daemon, Role, grpc, settings::Peer};
-use tokio::{
-    fs::File,
-    io::{AsyncRead, AsyncWriteExt},
-    sync::Mutex,
-    task::block_in_place,
-    time::timeout,
-};
+use tokio::{sync::Mutex, time::timeout};
 
-use super::folder::CheckpointFolder;
+use super::{Pieces, folder::CheckpointFolder, write_pieces};
 use crate::{
     TxId,
     client::Log,
@@ -60,11 +56,9 @@ impl Sharing {
     }
 
     /// Takes in a checkpoint that was kept elsewhere.
-    pub async fn import(&self, mut source: impl AsyncRead + Unpin) -> io::Result<()> {
+    pub async fn import(&self, source: Pieces) -> io::Result<()> {
         let _only_download = self.peers.lock().await;
-        let mut file = File::create(self.folder.download_path()).await?;
-        tokio::io::copy(&mut source, &mut file).await?;
-        self.accept(file).await
+        self.accept(source).await
     }
 
     pub async fn run(&self, log: &Log) {
@@ -108,17 +102,14 @@ impl Sharing {
         peer: &mut CheckpointsClient<grpc::Channel>,
         id: TxId,
     ) -> io::Result<()> {
-        let mut pieces =
-            peer.download(CheckpointId { id: id.0 }).await.map_err(io::Error::other)?.into_inner();
-        let mut file = File::create(self.folder.download_path()).await?;
-        while let Some(piece) = pieces.message().await.map_err(io::Error::other)? {
-            file.write_all(&piece.bytes).await?;
-        }
-        self.accept(file).await
+        let pieces = peer.download(CheckpointId { id: id.0 }).await.map_err(io::Error::other)?;
+        let pieces = pieces.into_inner().map_ok(|piece| piece.bytes).map_err(io::Error::other);
+        self.accept(pieces.boxed()).await
     }
 
-    async fn accept(&self, mut download: File) -> io::Result<()> {
-        download.flush().await?;
-        block_in_place(|| self.folder.accept_download())
+    async fn accept(&self, pieces: Pieces) -> io::Result<()> {
+        write_pieces(&self.folder.download_path(), pieces).await?;
+        let folder = self.folder.clone();
+        blocking(move || folder.accept_download()).await
     }
 }

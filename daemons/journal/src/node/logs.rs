@@ -7,11 +7,14 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Instant,
 };
 
+use howdah_host::{
+    clock::{self, Instant},
+    random::random,
+};
 use howdah_runtime::{
-    ClusterId, Health, clock,
+    ClusterId, Health,
     disk::{self, Folder},
     telemetry::Scrape,
 };
@@ -233,7 +236,7 @@ impl Logs {
 
 fn open_log(dir: &Path, lease_end: Instant) -> io::Result<Arc<Log>> {
     let (segments, promised, history) = Segments::open(dir)?;
-    let replica = Replica::new(segments, promised, history, rand::random(), lease_end);
+    let replica = Replica::new(segments, promised, history, random(), lease_end);
     Ok(Arc::new(Log { replica, committed: Notify::new(), released: Notify::new() }))
 }
 

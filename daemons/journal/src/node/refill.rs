@@ -1,14 +1,10 @@
 //! An emptied or damaged JournalNode copies its peers' logs and promises before it votes.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, io, path::Path, time::Duration};
 
+use howdah_host::task::block_in_place;
 use howdah_runtime::{ClusterId, Daemon, settings::Peer};
-use tokio::{task::block_in_place, time::sleep};
+use tokio::time::sleep;
 
 use super::{
     logs::{Logs, is_log_name},
@@ -24,7 +20,7 @@ const RETRY: Duration = Duration::from_millis(500);
 
 pub(super) async fn until_voting(logs: &Logs, daemon: &Daemon, all: &[Peer]) -> io::Result<()> {
     // Whatever this node acknowledged before is, by then, either with its peers or no longer counted.
-    tokio::time::sleep_until((Instant::now() + LEASE).into()).await;
+    sleep(LEASE).await;
     let peers =
         all.iter().filter(|peer| peer.name != daemon.instance.name).map(|peer| &peer.address);
     let peers = Nodes::new(&daemon.tls, peers);

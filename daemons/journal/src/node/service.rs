@@ -1,15 +1,12 @@
 //! A JournalNode's gRPC methods.
 
-use std::{
-    io,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{io, sync::Arc, time::Duration};
 
 use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
+use howdah_host::{clock::Instant, task::blocking};
 use howdah_runtime::{
     ClusterId,
     telemetry::{
@@ -52,7 +49,7 @@ impl Service {
     ) -> Reply<T> {
         let failures = self.failures.clone();
         // The failure is sent from the blocking thread, which runs on even if the caller hangs up.
-        let task = tokio::task::spawn_blocking(move || match work() {
+        let task = blocking(move || match work() {
             Ok(value) => Ok(Response::new(value)),
             Err(error) if error.kind() == io::ErrorKind::StorageFull => {
                 Err(Status::resource_exhausted(error.to_string()))
@@ -63,7 +60,7 @@ impl Service {
                 Err(status)
             }
         });
-        task.await.map_err(|error| Status::internal(error.to_string()))?
+        task.await
     }
 
     async fn append_batch(self, request: AppendRequest) -> Result<AppendReply, Status> {
@@ -116,7 +113,7 @@ impl writing_server::Writing for Service {
             let next_change =
                 log.replica.lease_end() - if was_quiet { Duration::ZERO } else { LEASE - QUIET };
             tokio::select! {
-                _ = timeout_at(next_change.min(deadline).into(), released) => {}
+                _ = timeout_at(next_change.min(deadline), released) => {}
                 () = renewed, if was_quiet => {}
             }
         }
@@ -182,7 +179,7 @@ impl reading_server::Reading for Service {
             if !committed_only || log.replica.committed() > after {
                 break;
             }
-            if timeout_at(deadline.into(), committed).await.is_err() {
+            if timeout_at(deadline, committed).await.is_err() {
                 return Ok(Response::new(ReadReply { batch: None }));
             }
         }

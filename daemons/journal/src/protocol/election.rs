@@ -1,6 +1,6 @@
 //! Counting promises.
 
-use std::time::Instant;
+use howdah_host::clock::Instant;
 
 use super::{History, LEASE, Proposer, despite_drift, majority};
 use crate::proto::{Claim, PromiseReply};

@@ -5,11 +5,11 @@ use std::{
     collections::{BTreeMap, HashSet},
     hash::BuildHasher,
     io,
-    time::Instant,
 };
 
 use bytes::Bytes;
 use foldhash::quality::RandomState;
+use howdah_host::clock::Instant;
 use prost::Message;
 
 use super::*;

@@ -1,8 +1,9 @@
 //! The writer's side: what to send each node, what is committed, and how long the lease lasts.
 
-use std::{collections::VecDeque, time::Instant};
+use std::collections::VecDeque;
 
 use bytes::Bytes;
+use howdah_host::clock::Instant;
 
 use super::{BATCH_BYTES, Epoch, History, Position, RELIED_LEASE, TxId, majority, weight};
 use crate::proto::{

@@ -1,7 +1,8 @@
 //! One JournalNode's copy of one log: what it promises, grants and accepts.
 
-use std::{io, time::Instant};
+use std::io;
 
+use howdah_host::clock::Instant;
 use parking_lot::Mutex;
 
 use super::{Epoch, GRACE, History, LEASE, QUIET, TxId};

@@ -5,13 +5,10 @@ mod node;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::BTreeMap,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use bytes::Bytes;
+use howdah_host::clock::Instant;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use self::node::Node;

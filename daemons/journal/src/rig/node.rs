@@ -1,11 +1,8 @@
 //! One simulated JournalNode: a real log on a volatile disk, and a clock that drifts.
 
-use std::{
-    io,
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::{io, path::PathBuf, time::Duration};
 
+use howdah_host::clock::Instant;
 use howdah_runtime::disk::VolatileDisk;
 use rand::{RngExt, rngs::SmallRng};
 

@@ -1,5 +1,6 @@
 //! What the operator asks of a NameNode.
 
+use howdah_journal::Writer;
 use howdah_runtime::control::{
     hdfs::{
         BackUpRequest, Backup, DataNodeStatus, FinalizeRequest, Finalized, NameNodeStatus,
@@ -27,9 +28,9 @@ const MAX_WORKER_LIST_BYTES: usize = 1 << 20;
 #[tonic::async_trait]
 impl NameNodeAdmin for NameNode {
     async fn status(&self, _: Request<StatusRequest>) -> Result<Response<NameNodeStatus>, Status> {
-        let (status, writer) = {
+        let (status, gate) = {
             let inner = self.inner.read();
-            let (state, writer) = (&inner.state, inner.leader().cloned());
+            let (state, writer) = (&inner.state, inner.leader());
             let (last_backup, backup_failure) = self.backups.record();
             let status = NameNodeStatus {
                 cluster_id: inner.cluster_id.clone(),
@@ -48,14 +49,11 @@ impl NameNodeAdmin for NameNode {
                 last_backup,
                 backup_failure,
             };
-            (status, writer)
+            (status, writer.map(Writer::gate))
         };
         // A release must not be seen before the intent behind it would survive a failover.
-        if let Some(writer) = writer {
-            writer
-                .committed(writer.last())
-                .await
-                .map_err(|deposed| Status::unavailable(deposed.to_string()))?;
+        if let Some(gate) = gate {
+            gate.pass().await.map_err(|deposed| Status::unavailable(deposed.to_string()))?;
         }
         Ok(Response::new(status))
     }

@@ -4,7 +4,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use howdah_auth::BlockKeys;
-use howdah_journal::{TxId, Writer};
+use howdah_journal::{Gate, Writer};
 use howdah_runtime::access;
 use prost::Message;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -18,7 +18,6 @@ use crate::{
 /// How long a call waits for an election or for DataNodes before its client is told to try again.
 /// Clients that we publish settings for wait 30 s.
 pub(super) const HOLD: Duration = Duration::from_secs(8);
-const COMMIT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A held call looks again this often, as some of what it waits for is only the passing of time.
 const RECHECK: Duration = Duration::from_millis(250);
 /// A client that has been round the NameNodes this often has probably found the active one dead.
@@ -35,8 +34,8 @@ pub(super) struct Ticket<'a> {
     pub keys: Option<&'a BlockKeys>,
 }
 
-/// One try at a call, and the last edit that it could have seen.
-type Attempt<T> = Option<(Result<T>, Writer, TxId)>;
+/// One try at a call, and the gate that holds its outcome back.
+type Attempt<T> = Option<(Result<T>, Gate)>;
 
 impl<'a> Ticket<'a> {
     /// For what the NameNode does itself, or for the operator.
@@ -61,8 +60,7 @@ impl NameNode {
             let writer = inner.leader()?;
             Some((
                 read(Visit { namespace: &inner.state.namespace, user: ticket.user }, &inner),
-                writer.clone(),
-                writer.last(),
+                writer.gate(),
             ))
         };
         self.hold(ticket, attempt).await
@@ -96,8 +94,7 @@ impl NameNode {
             if inner.state.replicas.has_commands() {
                 self.chores.notify_one();
             }
-            let last = writer.last();
-            Some((outcome, writer, last))
+            Some((outcome, writer.gate()))
         };
         self.hold(ticket, attempt).await
     }
@@ -121,11 +118,10 @@ impl NameNode {
                 {
                     drop(timeout(RECHECK, progress).await)
                 }
-                Some((outcome, writer, last)) if writer.is_committed(last) => return outcome,
-                Some((outcome, writer, last)) => {
-                    return match timeout(COMMIT_TIMEOUT, writer.committed(last)).await {
-                        Ok(Ok(())) => outcome,
-                        _ => refuse!(
+                Some((outcome, gate)) => {
+                    return match gate.pass().await {
+                        Ok(()) => outcome,
+                        Err(_) => refuse!(
                             Standby,
                             "This NameNode cannot reach a majority of the JournalNodes"
                         ),

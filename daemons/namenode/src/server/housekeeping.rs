@@ -38,8 +38,7 @@ impl NameNode {
         loop {
             let Round { has_more, commands } = self.round(&mut leases, &mut trash);
             if let Some((writer, commands)) = commands.filter(|(_, commands)| !commands.is_empty())
-                && writer.committed(writer.last()).await.is_ok()
-                && writer.lease().await.is_ok()
+                && writer.gate().pass_whenever().await.is_ok()
             {
                 let epoch = writer.epoch().0;
                 commands.into_iter().for_each(|(session, command)| {

@@ -5,6 +5,7 @@ use std::{
     time::Instant,
 };
 
+use howdah_host::random::random;
 use howdah_journal::{StateMachine, TxId, Writer};
 use howdah_runtime::{ClusterId, clock};
 use prost::Message;
@@ -88,6 +89,6 @@ impl StateMachine for NameNode {
 
 impl NameNode {
     fn new_state(&self, namespace: Namespace) -> State {
-        State::new(namespace, self.settings.hdfs.clone(), rand::random(), Instant::now())
+        State::new(namespace, self.settings.hdfs.clone(), random(), Instant::now())
     }
 }

@@ -15,6 +15,7 @@ use std::{sync::Arc, time::Instant};
 
 use foldhash::{HashMap, HashSet};
 use howdah_auth::{Guard, Issuer};
+use howdah_host::{random::random, task::spawn};
 use howdah_journal::{
     CheckpointPlace, Master, MasterError, MasterHandle, MasterOptions, MasterSet, Writer,
 };
@@ -94,7 +95,7 @@ pub async fn run(daemon: Daemon, settings: NameNodeSettings) -> Result<(), NameN
     };
     let (master, handle) = Master::open(&daemon, options)?;
     let listener = daemon.listen(settings.rpc_port).await?;
-    let state = State::new(Namespace::new(), settings.hdfs.clone(), rand::random(), Instant::now());
+    let state = State::new(Namespace::new(), settings.hdfs.clone(), random(), Instant::now());
     let inner = Inner {
         state,
         cluster_id: String::new(),
@@ -128,9 +129,9 @@ pub async fn run(daemon: Daemon, settings: NameNodeSettings) -> Result<(), NameN
     daemon.serve_control(services).await?;
     daemon.serve_http(http::routes(name_node.clone())).await?;
     let handed_over = CancellationToken::new();
-    let clients = tokio::spawn(rpc::server(&name_node).serve(listener, handed_over.clone()));
-    tokio::spawn(name_node.clone().keep_house());
-    tokio::spawn(name_node.clone().keep_backups());
+    let clients = spawn(rpc::server(&name_node).serve(listener, handed_over.clone()));
+    spawn(name_node.clone().keep_house());
+    spawn(name_node.clone().keep_backups());
 
     master.run(guard.around(name_node)).await?;
     // Only now, so that calls in flight are answered, and later ones are sent on to the new active.

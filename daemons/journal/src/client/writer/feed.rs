@@ -1,12 +1,9 @@
 //! Sends one node its records, and decides when.
 
-use std::{
-    ops::Range,
-    sync::atomic::Ordering,
-    time::{Duration, Instant},
-};
+use std::{ops::Range, sync::atomic::Ordering, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
+use howdah_host::clock::Instant;
 use howdah_runtime::telemetry::traces;
 use tokio::time::{sleep, timeout};
 

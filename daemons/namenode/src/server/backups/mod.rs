@@ -99,8 +99,9 @@ impl NameNode {
             writer.ok_or_else(|| io::Error::other("this NameNode is not the active one"))?;
         let work = async {
             let name = Name::new(clock::now_ms(), &self.settings.namespace, self.cluster_id()?);
-            let last = writer.last();
-            writer.committed(last).await.map_err(io::Error::other)?;
+            let gate = writer.gate();
+            let last = gate.last();
+            gate.pass().await.map_err(io::Error::other)?;
             shelf.put(&name.to_string(), self.master.export(last).await?).await?;
             tracing::info!(location = shelf.location(&name), "made a backup");
             self.review_backups().await?;

@@ -10,13 +10,11 @@ use howdah_client::{
     glob::Tree,
     s3::{Access, Bucket, Keys},
 };
+use howdah_host::task::blocking;
+use howdah_journal::{Pieces, read_pieces, write_pieces};
 use howdah_runtime::disk;
-use tokio::{
-    fs::File,
-    io::{AsyncRead, AsyncWriteExt},
-    task::block_in_place,
-};
-use tokio_util::io::StreamReader;
+use tokio::io::AsyncWriteExt;
+use tokio_stream::StreamExt;
 
 pub(super) struct Shelf {
     place: String,
@@ -52,10 +50,15 @@ impl Shelf {
 
     pub async fn list(&self) -> io::Result<Vec<String>> {
         let names = match &self.store {
-            Store::Volume(dir) => block_in_place(|| {
-                disk::create_dir(dir)?;
-                fs::read_dir(dir)?.map(|it| Ok(it?.file_name().to_string_lossy().into())).collect()
-            }),
+            Store::Volume(dir) => {
+                on_volume(dir, |dir| {
+                    disk::create_dir(dir)?;
+                    fs::read_dir(dir)?
+                        .map(|it| Ok(it?.file_name().to_string_lossy().into()))
+                        .collect()
+                })
+                .await
+            }
             Store::S3 { bucket, folder } => (bucket.list(folder).await.map_err(io::Error::other))
                 .map(|all| all.iter().map(|it| String::from_utf8_lossy(&it.name).into()).collect()),
         };
@@ -63,21 +66,26 @@ impl Shelf {
     }
 
     /// It appears whole, or not at all.
-    pub async fn put(&self, name: &str, mut file: File) -> io::Result<()> {
+    pub async fn put(&self, name: &str, mut pieces: Pieces) -> io::Result<()> {
         let stored = async {
             match &self.store {
                 Store::Volume(dir) => {
-                    let mut file = file.into_std().await;
-                    block_in_place(|| {
-                        disk::create_dir(dir)?;
-                        disk::replace_with(&dir.join(name), |out| {
-                            io::copy(&mut file, out).map(drop)
-                        })
-                    })
+                    on_volume(dir, disk::create_dir).await?;
+                    let (path, draft) =
+                        (dir.join(name), dir.join(name).with_added_extension("draft"));
+                    let file = write_pieces(&draft, pieces).await?;
+                    let publish = move |dir: &Path| {
+                        disk::sync_file(&file, &draft)?;
+                        fs::rename(&draft, path)?;
+                        disk::sync_dir(dir)
+                    };
+                    on_volume(dir, publish).await
                 }
                 Store::S3 { bucket, folder } => {
                     let mut object = bucket.create(&format!("{folder}/{name}"))?;
-                    tokio::io::copy(&mut file, &mut object).await?;
+                    while let Some(piece) = pieces.next().await {
+                        object.write_all(&piece?).await?;
+                    }
                     object.shutdown().await
                 }
             }
@@ -85,24 +93,34 @@ impl Shelf {
         stored.await.map_err(disk::at(self.place.as_ref()))
     }
 
-    pub async fn get(&self, name: &str) -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
+    pub async fn get(&self, name: &str) -> io::Result<Pieces> {
         Ok(match &self.store {
-            Store::Volume(dir) => Box::new(File::open(dir.join(name)).await?),
+            Store::Volume(dir) => {
+                read_pieces(on_volume(&dir.join(name), |path| fs::File::open(path)).await?)
+            }
             Store::S3 { bucket, folder } => {
                 let key = format!("{folder}/{name}");
                 let status = bucket.status(&key).await.map_err(io::Error::other)?;
                 let length = status.ok_or(io::ErrorKind::NotFound)?.length;
-                Box::new(StreamReader::new(bucket.read(&key, 0..length).await?))
+                Box::pin(bucket.read(&key, 0..length).await?)
             }
         })
     }
 
     pub async fn delete(&self, name: &str) -> io::Result<()> {
         match &self.store {
-            Store::Volume(dir) => tokio::fs::remove_file(dir.join(name)).await,
+            Store::Volume(dir) => on_volume(&dir.join(name), |path| fs::remove_file(path)).await,
             Store::S3 { bucket, folder } => bucket.delete(&format!("{folder}/{name}")).await,
         }
     }
+}
+
+async fn on_volume<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let path = path.to_owned();
+    blocking(move || work(&path)).await
 }
 
 fn access(secret_dir: Option<&Path>) -> io::Result<Access> {
