@@ -13,7 +13,6 @@ pub use crate::dfs::Args;
 use crate::{
     Target,
     dfs::{
-        page,
         shell::{Failure, Shell},
         sizes::in_bytes,
         words::{Words, number},
@@ -89,7 +88,7 @@ async fn balance(shell: &Shell, mut words: Words) -> Result<(), Failure> {
 async fn read(shell: &Shell) -> Result<Balancer, Failure> {
     let query = [("qry", "Hadoop:service=NameNode,name=Balancer".to_owned())];
     let mut json = Vec::new();
-    page::get(&shell.hdfs, "/", "/jmx", &query).await?.read_to_end(&mut json).await?;
+    shell.hdfs.page("/", "/jmx", &query).await?.read_to_end(&mut json).await?;
     let Beans { beans: [balancer] } = serde_json::from_slice(&json).map_err(io::Error::from)?;
     Ok(balancer)
 }

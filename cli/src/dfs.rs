@@ -8,7 +8,6 @@ mod display;
 mod edit;
 mod files;
 mod listing;
-pub mod page;
 mod remove;
 mod sequence_file;
 pub mod shell;

@@ -8,7 +8,6 @@ pub use crate::dfs::Args;
 use crate::{
     Target,
     dfs::{
-        page,
         shell::{Failure, Shell},
         words::Words,
     },
@@ -54,10 +53,8 @@ pub async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
 }
 
 async fn check(shell: &Shell, mut words: Words) -> Result<(), Failure> {
-    let mut query = vec![("ugi", shell.hdfs.user().to_owned())];
-    query.extend(
-        FLAGS.iter().filter(|(flag, _)| words.take_flag(flag)).map(|(_, name)| (*name, "1".into())),
-    );
+    let given = FLAGS.iter().filter(|(flag, _)| words.take_flag(flag));
+    let mut query: Vec<_> = given.map(|(_, name)| (*name, "1".into())).collect();
     query.extend(words.take_value("-blockId")?.map(|block| ("blockId", block)));
     let list_corrupt = words.take_flag("-list-corruptfileblocks");
     if let Some(unknown) = words.take(|word| word.starts_with('-')) {
@@ -65,12 +62,10 @@ async fn check(shell: &Shell, mut words: Words) -> Result<(), Failure> {
     }
     words.expect(0..=1)?;
     let path = words.or_default("/").first();
-    query.push(("path", shell.hdfs.resolve(&path)?.1));
     if list_corrupt {
         return list_corrupt_blocks(shell, query, &path).await;
     }
-    let (mut lines, mut last) =
-        (page::get(&shell.hdfs, &path, "/fsck", &query).await?.lines(), String::new());
+    let (mut lines, mut last) = (shell.hdfs.fsck(&path, &query).await?.lines(), String::new());
     while let Some(line) = lines.next_line().await? {
         shell.say(&line)?;
         last = line;
@@ -90,8 +85,7 @@ async fn list_corrupt_blocks(
     let (mut count, mut cookie) = (0, None);
     loop {
         let query: Vec<_> = query.iter().cloned().chain(cookie.take()).collect();
-        let (mut lines, before) =
-            (page::get(&shell.hdfs, path, "/fsck", &query).await?.lines(), count);
+        let (mut lines, before) = (shell.hdfs.fsck(path, &query).await?.lines(), count);
         let mut remarks = Vec::new();
         while let Some(line) = lines.next_line().await? {
             if let Some(next) = line.strip_prefix("Cookie:") {

@@ -112,12 +112,7 @@ pub async fn truncate(shell: &Shell, mut words: Words) -> Result<(), Failure> {
     for item in unfinished {
         shell.say(format_args!("Waiting for {} ...", item.shown))?;
         shell.flush()?;
-        while !shell
-            .hdfs
-            .call(&item.path, IS_FILE_CLOSED, |path| PathRequest { path })
-            .await?
-            .result
-        {
+        while !shell.hdfs.is_file_closed(&item.path).await? {
             sleep(Duration::from_millis(50)).await;
         }
         done(&item)?;
@@ -151,18 +146,14 @@ pub async fn create_snapshot(shell: &Shell, mut words: Words) -> Result<(), Fail
         _ => return Err(Failure::usage("Too many arguments.")),
     };
     let root = snapshot_root(shell, words).await?;
-    let made = shell
-        .hdfs
-        .call(&root, CREATE_SNAPSHOT, |root| CreateSnapshotRequest { root, name })
-        .await?;
-    shell.say(format_args!("Created snapshot {}", made.path))
+    let made = shell.hdfs.create_snapshot(&root, name.as_deref()).await?;
+    shell.say(format_args!("Created snapshot {made}"))
 }
 
 pub async fn delete_snapshot(shell: &Shell, mut words: Words) -> Result<(), Failure> {
     let name = words.last();
     let root = snapshot_root(shell, words).await?;
-    let request = |root| DeleteSnapshotRequest { root, name: name.clone() };
-    shell.hdfs.call(&root, DELETE_SNAPSHOT, request).await?;
+    shell.hdfs.delete_snapshot(&root, &name).await?;
     shell.say(format_args!("Deleted snapshot {name} under {root}"))
 }
 

@@ -72,7 +72,7 @@ impl Http {
         };
         let stream = TokioIo::new(timeout(CONNECT_TIMEOUT, secure).await??);
         let (sender, connection) = http1::handshake(stream).await.map_err(io::Error::other)?;
-        tokio::spawn(connection);
+        howdah_host::task::spawn(connection);
         Ok(sender)
     }
 

@@ -3,12 +3,12 @@
 use std::{collections::HashMap, io, ops::Range, time::Duration};
 
 use bytes::{Buf, Bytes};
+use howdah_host::clock::Instant;
 use howdah_wire::{
     hdfs::*,
     transfer::{Checksums, Link, Operation},
 };
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use super::namenode::NameNode;
 

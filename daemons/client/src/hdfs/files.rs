@@ -1,12 +1,17 @@
 //! The common calls on files and directories. [`Hdfs::call`] makes the rest.
 
+use std::io;
+
+use howdah_runtime::Role;
 use howdah_wire::{
     RemoteError, exception,
     hdfs::{client_protocol::*, *},
 };
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::io::AsyncBufRead;
 
 use super::{Hdfs, Route, not_found};
-use crate::{Error, glob, path};
+use crate::{Error, glob, http::Http, path};
 
 impl Hdfs {
     /// `None` if there is no such path.
@@ -135,6 +140,58 @@ impl Hdfs {
         let Route { name_node, path } = self.route(path)?;
         let request = TruncateRequest { path, length, client: name_node.client_name.clone() };
         Ok(name_node.rpc.call(TRUNCATE, &request).await?.result)
+    }
+
+    /// Takes a file from its writer. Returns whether it is closed; if not, it soon will be.
+    pub async fn recover_lease(&self, path: &str) -> Result<bool, Error> {
+        let Route { name_node, path } = self.route(path)?;
+        let request = RecoverLeaseRequest { path, client: name_node.client_name.clone() };
+        Ok(name_node.rpc.call(RECOVER_LEASE, &request).await?.result)
+    }
+
+    pub async fn is_file_closed(&self, path: &str) -> Result<bool, Error> {
+        Ok(self.call(path, IS_FILE_CLOSED, |path| PathRequest { path }).await?.result)
+    }
+
+    pub async fn allow_snapshots(&self, root: &str) -> Result<(), Error> {
+        self.call(root, ALLOW_SNAPSHOT, |path| PathRequest { path }).await.map(drop)
+    }
+
+    /// Returns the snapshot's path. With no name, it is named after the time.
+    pub async fn create_snapshot(&self, root: &str, name: Option<&str>) -> Result<String, Error> {
+        let request = |root| CreateSnapshotRequest { root, name: name.map(String::from) };
+        Ok(self.call(root, CREATE_SNAPSHOT, request).await?.path)
+    }
+
+    pub async fn delete_snapshot(&self, root: &str, name: &str) -> Result<(), Error> {
+        let request = |root| DeleteSnapshotRequest { root, name: name.into() };
+        self.call(root, DELETE_SNAPSHOT, request).await.map(drop)
+    }
+
+    /// The text of `/fsck` on the active NameNode of the namespace that holds `path`. `options` are
+    /// the page's parameters, such as `("delete", "1")`.
+    pub async fn fsck(
+        &self,
+        path: &str,
+        options: &[(&str, String)],
+    ) -> io::Result<impl AsyncBufRead + Unpin + use<>> {
+        let subject = [("ugi", self.user().to_owned()), ("path", self.resolve(path)?.1)];
+        self.page(path, "/fsck", &[&subject, options].concat()).await
+    }
+
+    /// Fetches a page from the active NameNode of the namespace that holds `path`.
+    pub async fn page(
+        &self,
+        path: &str,
+        page: &str,
+        query: &[(&str, String)],
+    ) -> io::Result<impl AsyncBufRead + Unpin + use<>> {
+        let (address, token) = (self.active_http_address(path).await?, self.token(path)?);
+        let pairs = query.iter().map(|(name, value)| {
+            format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))
+        });
+        let target = format!("{page}?{}", pairs.collect::<Vec<_>>().join("&"));
+        Http::new(self.config())?.get(Role::NameNode, &address, &target, token.as_ref()).await
     }
 
     /// The defaults of the namespace that holds `path`.

@@ -6,15 +6,13 @@ use std::{
     time::Duration,
 };
 
+use howdah_host::{clock::Instant, random::random, task::spawn};
 use howdah_wire::{
     hdfs::{DataEncryptionKey, RenewLeaseRequest, ServerDefaults, client_protocol::*},
     rpc::{Client, ClientOptions, Login},
 };
 use parking_lot::Mutex;
-use tokio::{
-    sync::OnceCell,
-    time::{Instant, sleep},
-};
+use tokio::{sync::OnceCell, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{NameService, Settings};
@@ -53,7 +51,7 @@ impl NameNode {
             is_private: login.private,
             stream_key: Mutex::default(),
             rpc: Client::new(service.rpc, login, options),
-            client_name: format!("DFSClient_howdah_{:016x}", rand::random::<u64>()),
+            client_name: format!("DFSClient_howdah_{:016x}", random::<u64>()),
             defaults: OnceCell::new(),
             lease: Mutex::default(),
         }
@@ -83,7 +81,7 @@ impl NameNode {
     pub fn lease(&self) -> Arc<Lease> {
         let mut current = self.lease.lock();
         current.upgrade().unwrap_or_else(|| {
-            let renewal = tokio::spawn(renew(self.rpc.clone(), self.client_name.clone()));
+            let renewal = spawn(renew(self.rpc.clone(), self.client_name.clone()));
             let lease = Arc::new(Lease { _renewal: AbortOnDropHandle::new(renewal) });
             *current = Arc::downgrade(&lease);
             lease

@@ -3,12 +3,12 @@
 use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use howdah_host::clock::Instant;
 use howdah_wire::{
     hdfs::{client_protocol::*, op_write_block::Stage, *},
     rpc::Client,
     transfer::{Checksums, HEARTBEAT, Link, Operation, Packet, PipelineFault, open_pipeline},
 };
-use tokio::time::Instant;
 
 use super::{Hdfs, Route, namenode::Lease};
 use crate::Error;

@@ -3,13 +3,14 @@
 use std::{io, time::Duration};
 
 use bytes::Bytes;
+use howdah_host::clock::Instant;
 use howdah_wire::{
     exception,
     hdfs::{client_protocol::*, *},
 };
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 
 use super::pipeline::{OpenFile, Pipeline};

@@ -3,6 +3,7 @@
 use std::io;
 
 use bytes::{Bytes, BytesMut};
+use howdah_host::task::spawn;
 use howdah_wire::{
     RemoteError, exception,
     hdfs::{client_protocol::*, *},
@@ -117,7 +118,7 @@ pub struct FileWriter {
 impl FileWriter {
     fn start(file: OpenFile, unfinished: Option<LocatedBlock>) -> Self {
         let (commands, queue) = mpsc::channel(4);
-        let streamer = Some(tokio::spawn(Streamer::new(file, unfinished).run(queue)));
+        let streamer = Some(spawn(Streamer::new(file, unfinished).run(queue)));
         Self { buffer: BytesMut::new(), commands, streamer }
     }
 

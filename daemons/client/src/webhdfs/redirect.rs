@@ -6,6 +6,7 @@ use axum::{
     http::{HeaderName, StatusCode, header, request::Parts, uri::Authority},
     response::{IntoResponse, Response},
 };
+use howdah_host::random::rng;
 use howdah_runtime::Encrypted;
 use howdah_wire::{
     RemoteError, exception,
@@ -104,8 +105,8 @@ impl Redirector {
                     [id.host.clone(), id.transfer_address(), net::address(&id.host, id.http_port)];
                 !excluded.split(',').any(|name| names.iter().any(|known| known == name.trim()))
             });
-            let own = allowed.clone().filter(|id| id.ip == caller).choose(&mut rand::rng());
-            own.or_else(|| allowed.choose(&mut rand::rng())).cloned()
+            let own = allowed.clone().filter(|id| id.ip == caller).choose(&mut rng());
+            own.or_else(|| allowed.choose(&mut rng())).cloned()
         };
         if let Some(holder) = pick(&holders) {
             return Ok(holder);

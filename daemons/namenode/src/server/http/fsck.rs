@@ -1,10 +1,7 @@
 //! `/fsck`: walks a subtree a page at a time, and streams what it finds. Clients take their exit
 //! code from the end of the last line.
 
-use std::{
-    collections::HashMap, convert::Infallible, fmt::Write, net::SocketAddr, sync::Arc,
-    time::Instant,
-};
+use std::{collections::HashMap, convert::Infallible, fmt::Write, net::SocketAddr, sync::Arc};
 
 use axum::{
     Extension,
@@ -13,6 +10,7 @@ use axum::{
     http::header,
     response::IntoResponse,
 };
+use howdah_host::{clock::Instant, task::spawn};
 use howdah_runtime::access::User;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -40,7 +38,7 @@ pub(super) async fn serve(
     Query(query): Query<HashMap<String, String>>,
 ) -> impl IntoResponse {
     let (output, text) = mpsc::channel(4);
-    tokio::spawn(async move {
+    spawn(async move {
         let path = query.get("path").map_or("/", String::as_str);
         let fsck = Fsck {
             name_node: &name_node,

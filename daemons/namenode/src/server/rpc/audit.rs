@@ -7,6 +7,7 @@ use std::{
     net::IpAddr,
 };
 
+use howdah_host::clock::now_ms;
 use howdah_runtime::access::User;
 use howdah_wire::{
     hdfs::client_protocol::Request,
@@ -59,7 +60,10 @@ pub(super) fn log(
         _ => return,
     };
     let line = Line {
-        timestamp: format_args!("{:.6}", Timestamp::now()),
+        timestamp: format_args!(
+            "{:.6}",
+            Timestamp::from_millisecond(now_ms() as i64).unwrap_or_default()
+        ),
         level: level.as_str(),
         allowed,
         user: &user.name,

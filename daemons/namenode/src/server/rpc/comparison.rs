@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
+use howdah_host::task::{block_in_place, spawn};
 use howdah_wire::{hdfs::*, rpc::Reply};
 use parking_lot::Mutex;
-use tokio::{task::block_in_place, time::sleep};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Client;
@@ -43,7 +44,7 @@ impl Unfinished {
     fn note(&self, comparison: Arc<Comparison>, has_more: bool) {
         if has_more {
             let kept = Arc::downgrade(&comparison);
-            let holder = tokio::spawn(async move {
+            let holder = spawn(async move {
                 sleep(KEPT_FOR).await;
                 drop(comparison);
             });

@@ -3,6 +3,7 @@
 use std::{cell::OnceCell, ops::Range};
 
 use howdah_auth::BlockKeys;
+use howdah_host::random::rng;
 use howdah_runtime::{clock, control::workers::Intent};
 use howdah_wire::{
     Token,
@@ -120,7 +121,7 @@ impl<'a> Presenter<'a> {
     fn for_reading(&self, block: BlockHandle, offset: u64, length: u64) -> Result<LocatedBlock> {
         let State { namespace, replicas, .. } = self.state;
         let reader = self.reader.get_or_init(|| replicas.reader(self.ticket.user.address));
-        let (nodes, corrupt) = replicas.locate(namespace, block, reader, &mut rand::rng());
+        let (nodes, corrupt) = replicas.locate(namespace, block, reader, &mut rng());
         if nodes.is_empty() && replicas.is_warming() {
             return refuse!(
                 Retriable,
