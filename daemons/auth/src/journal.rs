@@ -205,3 +205,27 @@ impl StateMachine for Guarded {
         self.machine.deactivate();
     }
 }
+
+#[cfg(test)]
+mod released {
+    use howdah_wire::Token;
+
+    use super::*;
+
+    /// A checkpoint, and a token that is in it. `make.sh` in the same folder writes them.
+    const CHECKPOINT: &[u8] =
+        include_bytes!("../../../cli/tests/storage/released/c601035.checkpoint");
+    const TOKEN: &str = include_str!("../../../cli/tests/storage/released/c601035.token");
+
+    #[test]
+    fn the_tokens_and_keys_of_c601035_are_read() {
+        let start = CHECKPOINT.windows(8).position(|bytes| bytes == BOOK.magic).unwrap();
+        let mut book = Book::new(Vec::new());
+        read_book(&mut &CHECKPOINT[start..], |entry| apply(&mut book, entry)).unwrap();
+        let token = Token::from_url_string(TOKEN.trim()).unwrap();
+        // The first key was made just before the token.
+        let then_ms = book.keys[0].signs_from_ms;
+        let (pass, user) = book.find(&token.identifier, then_ms).unwrap();
+        assert_eq!((user.name.as_str(), &pass.password), ("ada", &token.password));
+    }
+}

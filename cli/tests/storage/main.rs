@@ -1,0 +1,4 @@
+//! Stored bytes outlive faults and versions, on `howdah local` with real processes.
+
+mod cluster;
+mod released;
