@@ -1,4 +1,6 @@
 //! Stored bytes outlive faults and versions, on `howdah local` with real processes.
 
 mod cluster;
+mod pipelines;
+mod reading;
 mod released;

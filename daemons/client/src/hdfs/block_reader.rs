@@ -88,6 +88,8 @@ pub struct BlockReader {
     checksums: Checksums,
     /// What is still to be returned, within the block.
     wanted: Range<u64>,
+    /// Where a chunk failed its checksum, once the sound bytes before it have been returned.
+    corrupt_at: Option<u64>,
 }
 
 impl BlockReader {
@@ -102,7 +104,7 @@ impl BlockReader {
         let read = Operation::Read(OpReadBlock { header, offset, length, send_checksums: true });
         let (link, response) = nodes.ask(name_node, &address, &read).await?;
         let checksums = response.read_start.unwrap_or_default().checksum.try_into()?;
-        Ok(Self { address, link, checksums, wanted })
+        Ok(Self { address, link, checksums, wanted, corrupt_at: None })
     }
 
     pub fn is_done(&self) -> bool {
@@ -111,6 +113,9 @@ impl BlockReader {
 
     /// The next bytes, never none.
     pub async fn next(&mut self, verify: bool) -> Result<Bytes, ReadFault> {
+        if let Some(offset) = self.corrupt_at {
+            return Err(ReadFault::Corrupt { offset });
+        }
         let packet = self.link.inbox.packet().await?;
         if !(packet.offset()..packet.end()).contains(&self.wanted.start) {
             return Err(
@@ -118,9 +123,15 @@ impl BlockReader {
             );
         }
         if verify && let Err(bad) = self.checksums.verify(&packet.data, packet.sums()) {
-            return Err(ReadFault::Corrupt { offset: packet.offset() + bad as u64 });
+            let offset = packet.offset() + bad as u64;
+            if offset <= self.wanted.start {
+                return Err(ReadFault::Corrupt { offset });
+            }
+            // The chunks before it may be the only sound copy of theirs.
+            self.corrupt_at = Some(offset);
         }
-        let (skip, end) = (self.wanted.start - packet.offset(), packet.end().min(self.wanted.end));
+        let end = self.corrupt_at.unwrap_or(packet.end()).min(self.wanted.end);
+        let skip = self.wanted.start - packet.offset();
         let mut data = packet.data;
         data.advance(skip as usize);
         data.truncate((end - self.wanted.start) as usize);

@@ -5,8 +5,10 @@
 mod block_reader;
 mod checksum;
 mod files;
+mod membership;
 mod mounts;
 mod namenode;
+mod open_file;
 mod pipeline;
 mod reader;
 mod settings;

@@ -1,6 +1,6 @@
 //! Reading a file, from whichever replicas are sound.
 
-use std::{io, ops::Range, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt, stream};
@@ -32,8 +32,12 @@ pub struct FileReader {
     /// What is still to be read.
     range: Range<u64>,
     current: Option<(BlockReader, DatanodeInfo)>,
-    /// The nodes that failed for the current block.
+    /// The nodes that failed at the current offset.
     tried: Vec<DatanodeId>,
+    /// The nodes that failed anywhere in the current block. They may still have its other chunks.
+    failed: Vec<DatanodeId>,
+    /// Those of them that sent a corrupt chunk, which the NameNode may no longer list.
+    corrupt: Vec<DatanodeInfo>,
     verify: bool,
 }
 
@@ -58,6 +62,8 @@ impl Hdfs {
             range,
             current: None,
             tried: Vec::new(),
+            failed: Vec::new(),
+            corrupt: Vec::new(),
             verify: true,
         })
     }
@@ -70,7 +76,8 @@ impl Hdfs {
     async fn visible_blocks(&self, located: LocatedBlocks) -> Result<Vec<LocatedBlock>, Error> {
         let mut blocks = located.blocks;
         if let Some(mut last) = located.last_block.filter(|_| !located.last_block_complete) {
-            last.block.length = self.visible_length(&last).await?;
+            // No answer takes back the bytes that the NameNode knows of.
+            last.block.length = last.block.length.max(self.visible_length(&last).await?);
             blocks.pop_if(|block| block.block.id == last.block.id);
             blocks.push(last);
         }
@@ -98,7 +105,7 @@ impl Hdfs {
                 Err(error) => outcome = Err(error),
             }
         }
-        if block.nodes.is_empty() && block.block.length > 0 {
+        if block.nodes.is_empty() {
             return Err(io::Error::other("no DataNode has the file's unfinished block").into());
         }
         outcome
@@ -129,6 +136,8 @@ impl FileReader {
             range: range.start..range.end.min(self.length),
             current: None,
             tried: Vec::new(),
+            failed: Vec::new(),
+            corrupt: Vec::new(),
             verify: self.verify,
         }
     }
@@ -156,7 +165,7 @@ impl FileReader {
                     return Err(self.missing(index, &last_fault));
                 };
                 sleep(pause).await;
-                self.locate_again(index).await?;
+                self.locate_again().await?;
                 continue;
             };
             let read = async {
@@ -166,9 +175,11 @@ impl FileReader {
             match read.await {
                 Ok((data, reader)) => {
                     self.range.start += data.len() as u64;
+                    self.tried.clear();
                     if reader.is_done() {
                         reader.finish(&self.hdfs.0.data_nodes).await;
-                        self.tried.clear();
+                        self.failed.clear();
+                        self.corrupt.clear();
                     } else {
                         self.current = Some((reader, node));
                     }
@@ -200,9 +211,10 @@ impl FileReader {
     /// Tries the nearest node that has not failed, or returns `None` if all have.
     async fn open_replica(&self, index: usize) -> Option<(io::Result<BlockReader>, DatanodeInfo)> {
         let (block, nodes) = (&self.blocks[index], &self.hdfs.0.data_nodes);
-        let untried = block.nodes.iter().filter(|node| !self.tried.contains(&node.id));
-        let node =
-            untried.min_by_key(|node| nodes.failed_lately(&self.hdfs.address_of(&node.id)))?;
+        let holders = block.nodes.iter().chain(&self.corrupt);
+        let node = holders.filter(|node| !self.tried.contains(&node.id)).min_by_key(|node| {
+            (nodes.failed_lately(&self.hdfs.address_of(&node.id)), self.failed.contains(&node.id))
+        })?;
         let end = (self.range.end - block.offset).min(block.block.length);
         let wanted = self.range.start.saturating_sub(block.offset)..end;
         let header = ClientHeader::new(block, &self.route.name_node.client_name);
@@ -219,34 +231,46 @@ impl FileReader {
     async fn give_up_on(&mut self, index: usize, node: DatanodeInfo, fault: ReadFault) -> String {
         let address = node.id.transfer_address();
         self.tried.push(node.id.clone());
+        if !self.failed.contains(&node.id) {
+            self.failed.push(node.id.clone());
+        }
         match fault {
             ReadFault::Io(error) => format!("{address}: {error}"),
             ReadFault::Corrupt { offset } => {
-                let bad = LocatedBlock {
-                    nodes: vec![node],
-                    cached: vec![false],
-                    storage_types: Vec::new(),
-                    storage_ids: Vec::new(),
-                    ..self.blocks[index].clone()
-                };
-                let report = ReportBadBlocksRequest { blocks: vec![bad] };
-                if let Err(error) = self.route.name_node.rpc.call(REPORT_BAD_BLOCKS, &report).await
-                {
-                    tracing::warn!(%error, "cannot report a corrupt replica");
+                if self.corrupt.iter().all(|reported| reported.id != node.id) {
+                    self.corrupt.push(node.clone());
+                    self.report_corrupt(index, node).await;
                 }
                 format!("{address}: checksum error at byte {offset} of the block")
             }
         }
     }
 
-    async fn locate_again(&mut self, index: usize) -> Result<(), Error> {
+    async fn report_corrupt(&mut self, index: usize, node: DatanodeInfo) {
+        let bad = LocatedBlock {
+            nodes: vec![node],
+            cached: vec![false],
+            storage_types: Vec::new(),
+            storage_ids: Vec::new(),
+            ..self.blocks[index].clone()
+        };
+        let report = ReportBadBlocksRequest { blocks: vec![bad] };
+        if let Err(error) = self.route.name_node.rpc.call(REPORT_BAD_BLOCKS, &report).await {
+            tracing::warn!(%error, "cannot report a corrupt replica");
+        }
+    }
+
+    /// Refreshes every block, since what moved one block's nodes has often moved them all.
+    async fn locate_again(&mut self) -> Result<(), Error> {
         self.tried.clear();
-        let known = &mut Arc::make_mut(&mut self.blocks)[index];
-        // The path may name another file by now, so only the same block will do.
+        // The path may name another file by now, so only the same blocks will do.
         let now = self.route.blocks().await?;
-        let mut blocks = now.blocks.into_iter().chain(now.last_block);
-        if let Some(fresh) = blocks.find(|block| block.block.id == known.block.id) {
-            (known.nodes, known.token) = (fresh.nodes, fresh.token);
+        let blocks = now.blocks.into_iter().chain(now.last_block);
+        let mut fresh: BTreeMap<_, _> = blocks.map(|block| (block.block.id, block)).collect();
+        for known in Arc::make_mut(&mut self.blocks) {
+            if let Some(fresh) = fresh.remove(&known.block.id) {
+                (known.nodes, known.token) = (fresh.nodes, fresh.token);
+            }
         }
         Ok(())
     }

@@ -10,19 +10,18 @@ use howdah_wire::{
 };
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{sleep, timeout},
+    time::sleep,
 };
 
-use super::pipeline::{OpenFile, Pipeline};
+use super::{open_file::OpenFile, pipeline::Pipeline};
 use crate::Error;
 
 /// 504 default chunks: half of what one of our DataNodes keeps together on disk.
 pub const PACKET_BYTES: usize = 504 * 512;
 
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(20);
 /// How long the NameNode may say that replicas have yet to be reported.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(120);
-const MAX_NEW_BLOCK_ATTEMPTS: usize = 5;
+const MAX_NEW_BLOCK_ATTEMPTS: usize = 8;
 
 pub enum Command {
     Write(Bytes),
@@ -44,18 +43,26 @@ impl Streamer {
 
     pub async fn run(mut self, mut commands: mpsc::Receiver<Command>) -> Result<(), Error> {
         loop {
-            let command = timeout(HEARTBEAT_INTERVAL, commands.recv()).await;
-            match (command, &mut self.pipeline) {
-                (Ok(Some(Command::Write(data))), _) => self.write(data).await?,
-                (Ok(Some(Command::Flush { sync, done })), pipeline) => {
-                    if let Some(pipeline) = pipeline {
+            let command = match &mut self.pipeline {
+                None => commands.recv().await,
+                Some(pipeline) => tokio::select! {
+                    biased;
+                    command = commands.recv() => command,
+                    fault = pipeline.idle(&self.file) => {
+                        pipeline.tend(&mut self.file, fault).await?;
+                        continue;
+                    }
+                },
+            };
+            match command {
+                Some(Command::Write(data)) => self.write(data).await?,
+                Some(Command::Flush { sync, done }) => {
+                    if let Some(pipeline) = &mut self.pipeline {
                         pipeline.flush(&mut self.file, sync).await?;
                     }
                     let _ = done.send(());
                 }
-                (Ok(Some(Command::Close) | None), _) => return self.close().await,
-                (Err(_), Some(pipeline)) => pipeline.heartbeat(&mut self.file).await?,
-                (Err(_), None) => {}
+                Some(Command::Close) | None => return self.close().await,
             }
         }
     }
@@ -89,11 +96,12 @@ impl Streamer {
         let mut attempts = 0;
         loop {
             let block = self.add_block().await?;
+            let started = Instant::now();
             let fault = match Pipeline::create(&self.file, block.clone()).await {
                 Ok(pipeline) => return Ok(pipeline),
                 Err(fault) => fault,
             };
-            let file = &mut self.file;
+            let (file, lost) = (&mut self.file, started.elapsed());
             let abandon = AbandonBlockRequest {
                 block: block.block,
                 path: file.path(),
@@ -103,7 +111,10 @@ impl Streamer {
             file.rpc().call(ABANDON_BLOCK, &abandon).await?;
             attempts += 1;
             match block.nodes.into_iter().nth(fault.node) {
-                Some(node) if attempts < MAX_NEW_BLOCK_ATTEMPTS => file.exclude(node, &fault.cause),
+                Some(node) if attempts < MAX_NEW_BLOCK_ATTEMPTS => {
+                    tracing::warn!(path = file.route.path, %fault, "starting a block elsewhere");
+                    file.exclusions.add(node, lost, Instant::now());
+                }
                 _ => return Err(fault.cause.into()),
             }
         }
@@ -115,7 +126,7 @@ impl Streamer {
             path: file.path(),
             client: file.client(),
             previous: file.last_block.clone(),
-            excluded: file.excluded(),
+            excluded: file.exclusions.at(Instant::now()),
             file_id: file.id,
             ..AddBlockRequest::default()
         };

@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     Hdfs, not_found,
-    pipeline::OpenFile,
+    open_file::OpenFile,
     streamer::{Command, PACKET_BYTES, Streamer},
 };
 use crate::Error;

@@ -3,9 +3,10 @@
 use super::{Change, Edit, Purpose};
 use crate::{
     error::{Result, refuse},
-    namespace::{BlockHandle, BlockId, InodeHandle, InodeId, Node, Totals},
+    namespace::{BlockHandle, BlockId, InodeHandle, InodeId, Namespace, Node, Totals},
     proto::{AddBlock, BlockState, Close, Pipeline, Truncate, UpdateBlock, UseGeneration},
     replicas::{NodeIndex, Wish},
+    state::State,
 };
 
 pub(super) const MAX_BLOCKS: usize = 100_000;
@@ -111,14 +112,35 @@ impl Change<'_> {
     ) -> Result<Vec<NodeIndex>> {
         let inode = self.held(file)?;
         let bytes = self.namespace().attributes(inode).block_size;
-        let more = self.state.replicas.choose(&Wish {
-            count: count.min(512),
-            bytes,
-            holders: survivors,
-            excluded,
-            ..Wish::default()
-        });
+        let wish =
+            Wish { count: count.min(512), bytes, holders: survivors, excluded, ..Wish::default() };
+        let mut more = self.state.replicas.choose(&wish);
+        if let Some(block) = self.growing_block(inode).filter(|_| more.is_empty()) {
+            // Hadoop's client excludes a node that failed for ever, but takes whatever it is given.
+            // So a node that has registered again since is offered once more.
+            let (id, pipeline) = (self.namespace().blocks.id(block), self.pipeline_of(block));
+            let mut excluded = excluded.to_vec();
+            excluded.retain(|node| {
+                pipeline.contains(node) || self.state.replicas.nodes[*node].dropped_by.contains(&id)
+            });
+            more = self.state.replicas.choose(&Wish { excluded: &excluded, ..wish });
+            more.iter().for_each(|&node| self.note_dropped(node, id));
+        }
         Ok([survivors, &more].concat())
+    }
+
+    fn note_dropped(&mut self, node: NodeIndex, block: BlockId) {
+        let State { namespace: Namespace { blocks, .. }, replicas, .. } = &mut *self.state;
+        let is_open = |id| blocks.find(id).is_some_and(|it| blocks.get(it).is_under_construction);
+        let dropped_by = &mut replicas.nodes[node].dropped_by;
+        dropped_by.retain(|&id| id != block && is_open(id));
+        dropped_by.push(block);
+    }
+
+    fn pipeline_of(&self, block: BlockHandle) -> Vec<NodeIndex> {
+        let construction = self.namespace().blocks.construction(block);
+        let uuids = construction.into_iter().flat_map(|construction| &construction.pipeline);
+        uuids.filter_map(|uuid| self.state.replicas.nodes.with_uuid(uuid)).collect()
     }
 
     /// A generation for a new pipeline. The block keeps its own until [`Self::update_pipeline`].
@@ -135,10 +157,7 @@ impl Change<'_> {
     ) -> Result<()> {
         let handle = self.own_growing_block(new.id, client)?;
         let (blocks, old) = (&self.namespace().blocks, self.namespace().blocks.get(handle));
-        if new.generation <= old.generation
-            || new.generation >= blocks.next_generation()
-            || new.length < old.length
-        {
+        if new.generation <= old.generation || new.generation >= blocks.next_generation() {
             return refuse!(
                 Io,
                 "Cannot update block {} of generation {} and length {} to {new:?}",
@@ -151,7 +170,14 @@ impl Change<'_> {
             return refuse!(IllegalArgument, "A pipeline has from 1 to 512 DataNodes");
         }
         self.check_length(handle, new.length)?;
-        self.update_block(handle, new.generation, new.length, Some(Pipeline { data_nodes: nodes }));
+        for node in self.pipeline_of(handle) {
+            if !nodes.contains(&self.state.replicas.nodes[node].address.uuid) {
+                self.note_dropped(node, new.id);
+            }
+        }
+        // A snapshot may have measured bytes whose acknowledgement never reached the writer.
+        let length = new.length.max(old.length);
+        self.update_block(handle, new.generation, length, Some(Pipeline { data_nodes: nodes }));
         Ok(())
     }
 
@@ -252,16 +278,17 @@ impl Change<'_> {
                 return Ok(remote);
             }
         }
-        let nodes = replicas.choose(&wish);
+        let mut nodes = replicas.choose(&wish);
+        if nodes.is_empty() {
+            // The writer would fail, and the nodes that it shuns may have restarted since.
+            nodes = replicas.choose(&Wish { excluded: &[], ..wish });
+        }
         if !nodes.is_empty() {
             return Ok(nodes);
         }
-        let (running, excluded) = (
-            replicas.nodes.iter().filter(|(_, node)| node.can_take(0)).count(),
-            preferences.excluded.len(),
-        );
+        let running = replicas.nodes.iter().filter(|(_, node)| node.can_take(0)).count();
         let message = format!(
-            "File {path} could only be written to 0 DataNodes. There are {running} running, {excluded} excluded by the client, and a block needs {bytes} bytes free."
+            "File {path} could only be written to 0 DataNodes. There are {running} running, and a block needs {bytes} bytes free."
         );
         if running == 0 { refuse!(Retriable, "{message}") } else { refuse!(Io, "{message}") }
     }

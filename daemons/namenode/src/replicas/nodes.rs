@@ -15,6 +15,8 @@ use howdah_runtime::control::{
 };
 use roaring::RoaringTreemap;
 
+use crate::namespace::BlockId;
+
 const SILENT_AFTER: Duration = Duration::from_secs(10);
 const DEAD_AFTER: Duration = Duration::from_mins(5);
 /// A node in maintenance is expected to be away, but not for ever.
@@ -49,6 +51,8 @@ pub(crate) struct DataNode {
     pub replicas: u64,
     /// Blocks that its intent waits for; `None` until they are counted.
     pub blockers: Option<u64>,
+    /// The open blocks whose writers have given up on it since it registered.
+    pub dropped_by: Vec<BlockId>,
     pub(super) copies_out: usize,
     pub(super) deletes: Vec<Block>,
     /// The ids of the replicas named since its report began.
@@ -179,6 +183,7 @@ impl Nodes {
             report_epoch: None,
             replicas: known.map_or(0, |known| self[known].replicas),
             blockers: None,
+            dropped_by: Vec::new(),
             copies_out: known.map_or(0, |known| self[known].copies_out),
             deletes: Vec::new(),
             named: None,

@@ -76,6 +76,10 @@ impl HdfsView {
             ("dfs.client.retry.max.attempts", "50"),
             // With three DataNodes there is no replacement for a dead one, and the writer should go on.
             ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
+            // The default lets a pipeline shrink to one node, which the next restart can take.
+            ("dfs.client.block.write.replace-datanode-on-failure.policy", "ALWAYS"),
+            // The default of ten minutes shuns every node of a small cluster that is being rolled.
+            ("dfs.client.write.exclude.nodes.cache.expiry.interval.millis", "30000"),
         ]);
         for NamespaceView { name_service, name_nodes, .. } in &self.namespaces {
             let ids: Vec<_> = (0..name_nodes.len()).map(|index| format!("nn{index}")).collect();
