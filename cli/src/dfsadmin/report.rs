@@ -25,13 +25,20 @@ const SECTIONS: [(&str, Filter, &str); 5] = [
 pub async fn report(shell: &Shell, mut words: Words) -> Result<(), Failure> {
     let flags = words.flags(&SECTIONS.map(|(flag, ..)| flag), 0..=0)?;
     let hdfs = &shell.hdfs;
-    let FsStats { capacity, used, remaining, .. } =
+    let FsStats { capacity, used, remaining, in_future, .. } =
         hdfs.call("/", GET_FS_STATS, |_| Empty {}).await?;
     let blocks = hdfs.call("/", GET_FS_REPLICATED_BLOCK_STATS, |_| Empty {}).await?;
     let groups = hdfs.call("/", GET_FS_EC_BLOCK_GROUP_STATS, |_| Empty {}).await?;
     let mode = SetSafeModeRequest { action: SafeModeAction::Get.into(), active_only: true };
     if hdfs.call("/", SET_SAFE_MODE, |_| mode).await?.result {
         shell.say("Safe mode is ON")?;
+    }
+    if blocks.in_future > 0 {
+        shell.say(format_args!(
+            "Blocks in future: {} ({in_future} bytes). DataNodes hold them, but the namespace has no \
+             record of them, as after a restore. `dfsadmin -safemode forceExit` gives them up.\n",
+            blocks.in_future
+        ))?;
     }
     [
         bytes("Configured Capacity", capacity),

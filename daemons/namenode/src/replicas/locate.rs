@@ -86,6 +86,12 @@ impl Replicas {
         self.others.keys().filter(|&&id| namespace.blocks.find(id).is_none()).count() as u64
     }
 
+    /// The length of [`Self::unknown_blocks`], by the longest replica of each.
+    pub fn unknown_bytes(&self, namespace: &Namespace) -> u64 {
+        let unknown = self.others.keys().filter(|&&id| namespace.blocks.find(id).is_none());
+        unknown.filter_map(|&id| self.others_of(id).iter().map(|other| other.length).max()).sum()
+    }
+
     /// Blocks that no live node holds, from the one numbered `first`.
     pub fn missing(&self, namespace: &Namespace, first: u32) -> impl Iterator<Item = BlockHandle> {
         let blocks = (first..=namespace.blocks.slots())

@@ -128,7 +128,6 @@ pub(super) fn stats(state: &State) -> Reply {
         corrupt,
         missing,
         missing_with_one_replica,
-        in_future,
         pending_deletion,
         ..
     } = block_stats(state);
@@ -143,7 +142,8 @@ pub(super) fn stats(state: &State) -> Reply {
         corrupt,
         missing,
         missing_with_one_replica,
-        in_future,
+        // Apache's `dfsadmin -report` shows this, as bytes, while safe mode is on.
+        in_future: state.replicas.unknown_bytes(&state.namespace),
         pending_deletion,
     })
 }
