@@ -4,3 +4,4 @@ mod cluster;
 mod pipelines;
 mod reading;
 mod released;
+mod snapshots;

@@ -104,6 +104,27 @@ impl BlockKeys {
 
     /// With no key yet, it is the empty token.
     pub fn token(&self, user: &str, pool: &str, block_id: u64, mode: AccessMode) -> Token {
+        self.sign_token(user, pool, block_id, mode, Prefix { bytes: None })
+    }
+
+    /// A token to read no more than the first `bytes` of a block.
+    pub fn prefix_token(&self, user: &str, pool: &str, block_id: u64, bytes: u64) -> Token {
+        self.sign_token(user, pool, block_id, AccessMode::Read, Prefix { bytes: Some(bytes) })
+    }
+
+    /// How much of its block a token may read. Only [`Self::check`] says whether it is genuine.
+    pub fn readable_bytes(token: &Token) -> u64 {
+        Prefix::decode(&token.identifier[..]).ok().and_then(|it| it.bytes).unwrap_or(u64::MAX)
+    }
+
+    fn sign_token(
+        &self,
+        user: &str,
+        pool: &str,
+        block_id: u64,
+        mode: AccessMode,
+        prefix: Prefix,
+    ) -> Token {
         let sign = |key: &Key, expires_ms| {
             let identifier = BlockTokenSecret {
                 expires_ms,
@@ -113,7 +134,7 @@ impl BlockKeys {
                 block_id,
                 modes: vec![mode.into()],
             };
-            let identifier = identifier.encode_to_vec();
+            let identifier = [identifier.encode_to_vec(), prefix.encode_to_vec()].concat();
             let password = key.sign(Purpose::Token, &identifier);
             Token { identifier, password, kind: BLOCK_TOKEN_KIND.into(), service: String::new() }
         };
@@ -173,6 +194,13 @@ impl BlockKeys {
             self.signature(u32::from_be_bytes(id), Purpose::Caller, context.context.as_bytes())?;
         verify_slices_are_equal(&expected, given).ok().and(caller.parse().ok())
     }
+}
+
+/// Follows Hadoop's fields in a block token's identifier, where its clients pass over it.
+#[derive(Clone, Copy, Message)]
+struct Prefix {
+    #[prost(uint64, optional, tag = "100")]
+    bytes: Option<u64>,
 }
 
 impl TokenVerifier for BlockKeys {

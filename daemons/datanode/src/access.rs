@@ -67,6 +67,14 @@ impl Access {
 
     pub fn check(&self, operation: &Operation) -> Result<(), RemoteError> {
         let (header, mode) = operation.access();
+        let end = match operation {
+            Operation::Read(read) => read.offset.saturating_add(read.length),
+            _ => header.block.length,
+        };
+        if end > BlockKeys::readable_bytes(&header.token) {
+            let refusal = "The token is for a snapshot that holds less of the block";
+            return Err(RemoteError::new(exception::ACCESS_CONTROL, refusal));
+        }
         match self.security.is_locked() {
             true => self.keys.check(&header.token, &header.block.pool, header.block.id, mode),
             false => Ok(()),

@@ -2,6 +2,7 @@
 
 use std::{io, ops::Range, sync::Arc, time::Duration};
 
+use howdah_auth::BlockKeys;
 use howdah_wire::{
     hdfs::*,
     transfer::{Link, Outbox},
@@ -67,9 +68,14 @@ impl Sender {
     fn open(pool: Arc<Pool>, request: &OpReadBlock) -> io::Result<Self> {
         let block = &request.header.base.block;
         let end = request.offset.saturating_add(request.length);
-        let (replica, file) = pool.read(block.id as i64, block.generation, end)?;
+        let (replica, mut file) = pool.read(block.id as i64, block.generation, end)?;
         let start = file.chunk_start(request.offset);
-        let left = start..end.next_multiple_of(file.chunk_bytes()).min(replica.length);
+        let mut left = start..end.next_multiple_of(file.chunk_bytes()).min(replica.length);
+        // Whole chunks are sent, but not the part of one that is later than the reader's snapshot.
+        let readable = BlockKeys::readable_bytes(&request.header.base.token);
+        if readable < left.end {
+            (file.end, left.end) = (file.mark_at(readable)?, readable);
+        }
         let read_start = Some(ReadStart { checksum: file.checksums().into(), offset: start });
         let response = BlockOpResponse { read_start, ..BlockOpResponse::success() };
         let buffer = response.encode_length_delimited_to_vec();

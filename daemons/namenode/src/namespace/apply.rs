@@ -194,7 +194,7 @@ impl Namespace {
             blocks.split_off(Some(edit.blocks_kept as usize).filter(|&kept| kept <= blocks.len())?);
         if let Some(tail) = &edit.tail {
             let source = *dropped.first()?;
-            self.pin_block(source, self.attributes(file).replication, InodeId::NONE);
+            self.pin_source(source, self.attributes(file).replication)?;
             blocks.push(self.blocks.add(tail, file, Some(source))?);
         }
         self.put_blocks(file, blocks);

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, io};
 
 use super::{
-    InodeHandle, InodeId, Namespace, Totals,
+    InodeHandle, Namespace,
     arena::{Arena, Handle, Id, LAST_ERA},
+    pins::Pin,
 };
 use crate::proto::{BlockState, LostGenerations};
 
@@ -34,13 +35,6 @@ pub(crate) struct Construction {
     pub copy_of: Option<BlockHandle>,
 }
 
-/// Keeps a block for snapshots, or for a truncation.
-pub(super) struct Pin {
-    count: u32,
-    replication: u32,
-    payer: InodeId,
-}
-
 /// What the keepers of replicas must hear of. Each carries the block as it was before.
 pub(crate) enum BlockEvent {
     Changed(BlockHandle, Block, Option<Construction>),
@@ -53,7 +47,7 @@ pub(crate) enum BlockEvent {
 pub(crate) struct Blocks {
     pub(super) all: Arena<Block>,
     pub(super) constructions: BTreeMap<BlockHandle, Construction>,
-    pins: BTreeMap<BlockHandle, Pin>,
+    pub(super) pins: BTreeMap<BlockHandle, Pin>,
     /// The highest generation stamp given out.
     pub(super) generation: u64,
     pub(super) losses: Vec<LostGenerations>,
@@ -160,12 +154,6 @@ impl Blocks {
 }
 
 impl Namespace {
-    /// How many replicas a block should have.
-    pub fn replication_of(&self, block: BlockHandle) -> usize {
-        let live = self.blocks.all[block].file.map_or(0, |file| self.attributes(file).replication);
-        live.max(self.blocks.pins.get(&block).map_or(0, |pin| pin.replication)) as usize
-    }
-
     pub(super) fn update_block(&mut self, handle: BlockHandle, state: &BlockState) {
         let before = self.blocks.all[handle];
         let construction = self.blocks.constructions.remove(&handle);
@@ -184,67 +172,8 @@ impl Namespace {
                     Construction { pipeline: pipeline.data_nodes.clone(), copy_of },
                 );
             }
-            (None, Some(source)) => self.unpin_block(source),
+            (None, Some(source)) => self.unpin_source(source),
             (None, None) => {}
-        }
-    }
-
-    pub(super) fn pin_block(&mut self, block: BlockHandle, replication: u32, payer: InodeId) {
-        self.repaying(block, |blocks| {
-            let pin = blocks.pins.entry(block).or_insert(Pin { count: 0, replication, payer });
-            pin.count += 1;
-            pin.replication = pin.replication.max(replication);
-        });
-    }
-
-    pub(super) fn unpin_block(&mut self, block: BlockHandle) {
-        self.repaying(block, |blocks| {
-            let pin = blocks.pins.get_mut(&block).expect("the block is pinned");
-            pin.count -= 1;
-            if pin.count == 0 {
-                blocks.pins.remove(&block);
-            }
-        });
-        self.remove_if_unused(block);
-    }
-
-    /// Its file no longer holds it.
-    pub(super) fn disown_block(&mut self, block: BlockHandle) {
-        self.repaying(block, |blocks| blocks.all[block].file = None);
-        self.remove_if_unused(block);
-    }
-
-    pub(super) fn is_unused(&self, block: BlockHandle) -> bool {
-        matches!(self.blocks.all[block], Block { file: None, .. })
-            && !self.blocks.pins.contains_key(&block)
-    }
-
-    fn remove_if_unused(&mut self, block: BlockHandle) {
-        if !self.is_unused(block) {
-            return self.blocks.events.push(BlockEvent::Rewanted(block));
-        }
-        let (id, construction) = (self.blocks.id(block), self.blocks.constructions.remove(&block));
-        let source = construction.as_ref().and_then(|construction| construction.copy_of);
-        self.blocks.all.remove(block);
-        self.blocks.events.push(BlockEvent::Removed(block, id, construction));
-        source.into_iter().for_each(|source| self.unpin_block(source));
-    }
-
-    /// Runs a change to a block, keeping right what snapshots are charged for it.
-    fn repaying(&mut self, block: BlockHandle, change: impl FnOnce(&mut Blocks)) {
-        let charge = |blocks: &Blocks| {
-            let Block { length, file: None, .. } = blocks.all[block] else { return None };
-            blocks
-                .pins
-                .get(&block)
-                .map(|pin| (pin.payer, Totals::of_data(length, length, pin.replication)))
-        };
-        if let Some((payer, totals)) = charge(&self.blocks) {
-            self.snapshots.charge(payer, Totals::NONE - totals);
-        }
-        change(&mut self.blocks);
-        if let Some((payer, totals)) = charge(&self.blocks) {
-            self.snapshots.charge(payer, totals);
         }
     }
 }

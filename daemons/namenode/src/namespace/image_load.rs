@@ -325,7 +325,7 @@ impl Namespace {
             .collect();
         for (block, source) in copies {
             self.blocks.all.get(source).filter(|source| !source.is_under_construction)?;
-            self.pin_block(source, self.replication_of(block) as u32, InodeId::NONE);
+            self.pin_source(source, self.replication_of(block) as u32)?;
         }
         self.blocks.all.iter().all(|(block, _)| !self.is_unused(block)).then_some(())
     }

@@ -9,6 +9,7 @@ mod diff;
 mod image_load;
 mod image_save;
 mod names;
+mod pins;
 mod reap;
 mod retry_cache;
 mod snapshots;

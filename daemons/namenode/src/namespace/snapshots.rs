@@ -13,6 +13,7 @@ use super::{
     BlockHandle, InodeHandle, InodeId, Namespace, Totals,
     arena::{Arena, Handle},
     attributes::AttributesHandle,
+    pins::{Hold, Tally},
     sparse::Sparse,
 };
 use crate::proto::Quota;
@@ -55,7 +56,7 @@ pub(super) struct Frozen {
 }
 
 pub(super) enum FrozenContent {
-    /// The last block may have grown past `length` since.
+    /// The last block may have grown past `length` since. No other may grow.
     File {
         blocks: Box<[BlockHandle]>,
         length: u64,
@@ -68,8 +69,7 @@ pub(super) enum FrozenContent {
 
 /// The frozen versions of one inode.
 struct Copies {
-    count: u32,
-    payer: InodeId,
+    payers: Tally<InodeId>,
     /// One file, or one directory.
     totals: Totals,
 }
@@ -100,9 +100,15 @@ impl Snapshots {
 
     /// The live inode is gone, so its name now counts against snapshots.
     pub fn note_freed(&mut self, id: InodeId) {
-        if let Some(&Copies { payer, totals, .. }) = self.copies.get(&id) {
+        if let Some((payer, totals)) = self.charge_for_name(id) {
             self.charge(payer, totals);
         }
+    }
+
+    /// The payer does not depend on the order of the copies, which a checkpoint does not keep.
+    fn charge_for_name(&self, id: InodeId) -> Option<(InodeId, Totals)> {
+        let Copies { payers, totals } = self.copies.get(&id)?;
+        Some((payers.values().min()?, *totals))
     }
 }
 
@@ -211,16 +217,37 @@ impl Namespace {
         let replication = self.attributes.get(frozen.attributes).replication;
         let totals = match &frozen.content {
             FrozenContent::Directory { .. } => Totals::DIRECTORY,
-            FrozenContent::File { blocks, .. } => {
-                blocks.iter().for_each(|&block| self.pin_block(block, replication, payer));
+            FrozenContent::File { blocks, length } => {
+                let mut left = *length;
+                for (block, hold) in holds(blocks, payer, replication) {
+                    let held = if hold.is_last { left } else { self.blocks.get(block).length };
+                    self.hold_block(block, hold, held);
+                    left = left.saturating_sub(held);
+                }
                 Totals::FILE
             }
         };
+        self.change_copies(frozen.id, totals, |payers| payers.add(payer));
+    }
+
+    /// Changes who holds copies of an inode, keeping right what they are charged for its name.
+    fn change_copies(
+        &mut self,
+        id: InodeId,
+        totals: Totals,
+        change: impl FnOnce(&mut Tally<InodeId>),
+    ) {
+        let (is_freed, snapshots) = (self.inodes.find(id).is_none(), &mut self.snapshots);
+        if let Some((payer, totals)) = snapshots.charge_for_name(id).filter(|_| is_freed) {
+            snapshots.charge(payer, Totals::NONE - totals);
+        }
         let copies =
-            self.snapshots.copies.entry(frozen.id).or_insert(Copies { count: 0, payer, totals });
-        copies.count += 1;
-        if copies.count == 1 && self.inodes.find(frozen.id).is_none() {
-            self.snapshots.note_freed(frozen.id);
+            snapshots.copies.entry(id).or_insert(Copies { payers: Tally::default(), totals });
+        change(&mut copies.payers);
+        if copies.payers.is_empty() {
+            snapshots.copies.remove(&id);
+        } else if is_freed {
+            snapshots.note_freed(id);
         }
     }
 
@@ -230,28 +257,38 @@ impl Namespace {
         if self.snapshots.versions[version].holders > 0 {
             return;
         }
-        let frozen = match self.snapshots.versions.remove(version).state {
+        let Version { payer, state, .. } = self.snapshots.versions.remove(version);
+        let frozen = match state {
             VersionState::Unchanged(inode) => {
                 self.snapshots.watched.set(inode.index(), None);
                 return;
             }
             VersionState::Frozen(frozen) => self.snapshots.frozen.remove(frozen),
         };
+        let replication = self.attributes.get(frozen.attributes).replication;
         self.attributes.release(frozen.attributes);
-        match frozen.content {
-            FrozenContent::Directory { children, .. } => self.snapshots.released.extend(children),
+        let totals = match frozen.content {
+            FrozenContent::Directory { children, .. } => {
+                self.snapshots.released.extend(children);
+                Totals::DIRECTORY
+            }
             FrozenContent::File { blocks, .. } => {
-                blocks.into_iter().for_each(|block| self.unpin_block(block))
+                for (block, hold) in holds(&blocks, payer, replication) {
+                    self.release_block(block, hold);
+                }
+                Totals::FILE
             }
-        }
-        let copies =
-            self.snapshots.copies.get_mut(&frozen.id).expect("every frozen version is counted");
-        copies.count -= 1;
-        if let Copies { count: 0, payer, totals } = *copies {
-            self.snapshots.copies.remove(&frozen.id);
-            if self.inodes.find(frozen.id).is_none() {
-                self.snapshots.charge(payer, Totals::NONE - totals);
-            }
-        }
+        };
+        self.change_copies(frozen.id, totals, |payers| payers.remove(payer));
     }
+}
+
+fn holds(
+    blocks: &[BlockHandle],
+    payer: InodeId,
+    replication: u32,
+) -> impl Iterator<Item = (BlockHandle, Hold)> {
+    blocks.iter().zip(1..).map(move |(&block, place)| {
+        (block, Hold { payer, replication, is_last: place == blocks.len() })
+    })
 }

@@ -18,7 +18,8 @@ use crate::{
 const MAX_CONCAT_SOURCES: usize = 20_000;
 
 impl Change<'_> {
-    /// Opens the file. Unless its last block is full or a `new_block` is asked for, that is opened too.
+    /// Opens the file, and its last block too, unless that is full, a `new_block` is asked for, or
+    /// a snapshot would show what is added to it.
     pub fn append(&mut self, path: &str, client: &str, new_block: bool) -> Result<InodeHandle> {
         let path = self.visit().resolve(path, Purpose::Write)?;
         let text = &path.text;
@@ -48,7 +49,7 @@ impl Change<'_> {
             attributes.block_size.saturating_sub(namespace.blocks.get(last).length)
         });
         self.visit().check_quota(file, Totals::of_data(0, room, attributes.replication), None)?;
-        match last.filter(|_| room > 0 && !new_block) {
+        match last.filter(|&last| room > 0 && !new_block && namespace.blocks.may_grow(last)) {
             Some(last) => {
                 let (block, nodes) =
                     (namespace.blocks.get(last), self.writable_holders(last, text)?);

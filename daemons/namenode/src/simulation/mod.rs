@@ -3,6 +3,7 @@
 
 mod calls;
 mod data_node;
+mod snapshot_tests;
 mod tests;
 
 use std::{
@@ -71,6 +72,15 @@ fn describe(namespace: &Namespace, node: Node, with_blocks: bool) -> String {
         )
         .unwrap();
     }
+    // Which bytes of which blocks a reader is given.
+    let mut rest = length;
+    for &block in blocks {
+        let size = rest.min(namespace.blocks.get(block).length);
+        if size > 0 {
+            write!(text, " {size} of {:?}", namespace.blocks.id(block)).unwrap();
+        }
+        rest -= size;
+    }
     for child in namespace.children(node) {
         let name = namespace.view(child).name;
         assert_eq!(namespace.child(node, name), Some(child));
@@ -93,14 +103,15 @@ fn describe_all(namespace: &Namespace) -> String {
             .unwrap();
         }
     }
-    let retained = namespace.retained_within(ROOT);
+    let payers = namespace.snapshot_roots().map(|(root, _)| root).chain([ROOT]);
+    let retained: Vec<_> = payers.map(|payer| namespace.retained_within(payer)).collect();
     let next =
         (namespace.next_inode_id(), namespace.blocks.next_id(), namespace.blocks.next_generation());
     format!(
         "{text}\n{:?} {:?} {:?} {next:?}",
         namespace.totals(ROOT),
         namespace.leases().collect::<Vec<_>>(),
-        (retained.names(), retained.length)
+        retained
     )
 }
 

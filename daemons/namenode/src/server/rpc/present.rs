@@ -94,16 +94,18 @@ impl<'a> Presenter<'a> {
         };
         let mut offset = 0;
         for (index, &block) in blocks.iter().enumerate() {
-            let size = namespace.blocks.get(block).length.min(length - offset);
+            let is_last = index + 1 == blocks.len();
+            // A last block that has lost bytes of a snapshot gives an error, and not a shorter file.
+            let rest = length - offset;
+            let size = if is_last { rest } else { namespace.blocks.get(block).length.min(rest) };
             let is_wanted = range.start < offset + size
                 && (offset < range.end || located.blocks.is_empty())
                 || size == 0 && range.contains(&offset) && offset > 0;
-            let is_last = index + 1 == blocks.len();
             if is_wanted || is_last {
                 let construction = namespace.blocks.construction(block);
                 // Until a truncation is done, its bytes are read from the old block.
                 let source = construction.and_then(|it| it.copy_of);
-                let found = self.for_reading(source.unwrap_or(block), offset, size)?;
+                let found = self.for_reading(source.unwrap_or(block), place, offset, size)?;
                 located.blocks.extend(is_wanted.then(|| found.clone()));
                 if is_last {
                     located.last_block_complete =
@@ -118,7 +120,13 @@ impl<'a> Presenter<'a> {
         Ok(located)
     }
 
-    fn for_reading(&self, block: BlockHandle, offset: u64, length: u64) -> Result<LocatedBlock> {
+    fn for_reading(
+        &self,
+        block: BlockHandle,
+        place: Place,
+        offset: u64,
+        length: u64,
+    ) -> Result<LocatedBlock> {
         let State { namespace, replicas, .. } = self.state;
         let reader = self.reader.get_or_init(|| replicas.reader(self.ticket.user.address));
         let (nodes, corrupt) = replicas.locate(namespace, block, reader, &mut rng());
@@ -129,7 +137,13 @@ impl<'a> Presenter<'a> {
             );
         }
         let block = ExtendedBlock { length, ..self.block(block) };
-        let token = self.token(&block, AccessMode::Read);
+        let token = match (place, self.ticket.keys) {
+            (Place::Live, _) | (_, None) => self.token(&block, AccessMode::Read),
+            // The block may gain bytes that a snapshot's reader has no right to.
+            (_, Some(keys)) => {
+                keys.prefix_token(self.ticket.user.name, self.pool, block.id, length)
+            }
+        };
         Ok(LocatedBlock { corrupt, token, ..self.located(block, offset, &nodes) })
     }
 
