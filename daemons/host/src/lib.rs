@@ -6,4 +6,6 @@
 pub mod clock;
 pub mod net;
 pub mod random;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 pub mod task;

@@ -5,8 +5,14 @@ use rand::{
     distr::{Distribution, StandardUniform},
 };
 
+#[cfg(not(feature = "simulation"))]
 pub fn rng() -> impl CryptoRng {
     rand::rng()
+}
+
+#[cfg(feature = "simulation")]
+pub fn rng() -> impl CryptoRng {
+    crate::simulation::Random
 }
 
 pub fn random<T>() -> T

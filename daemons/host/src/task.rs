@@ -3,6 +3,11 @@
 use std::{io, panic, thread};
 
 use tokio::{runtime::Builder, task::JoinHandle};
+#[cfg(feature = "simulation")]
+use tokio_util::either::Either;
+
+#[cfg(feature = "simulation")]
+use crate::simulation::{self, Process};
 
 pub fn spawn<F>(future: F) -> JoinHandle<F::Output>
 where
@@ -12,7 +17,15 @@ where
 }
 
 /// Marks a future as this process's, for a `JoinSet` or a `TaskTracker` to spawn.
-pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> + use<F> {
+pub fn inherit<F>(future: F) -> impl Future<Output = F::Output> + use<F>
+where
+    F: Future + Send + 'static,
+{
+    #[cfg(feature = "simulation")]
+    let future = match process() {
+        Some(process) => Either::Left(process.adopt(future)),
+        None => Either::Right(future),
+    };
     future
 }
 
@@ -23,6 +36,12 @@ where
     T: Send + 'static,
     W: FnOnce() -> T + Send + 'static,
 {
+    #[cfg(feature = "simulation")]
+    let task = match process() {
+        Some(process) => process.blocking(work),
+        None => tokio::task::spawn_blocking(work),
+    };
+    #[cfg(not(feature = "simulation"))]
     let task = tokio::task::spawn_blocking(work);
     async move {
         match task.await {
@@ -36,6 +55,10 @@ where
 
 /// Runs `work` on this thread, whose other tasks move to another.
 pub fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(feature = "simulation")]
+    if simulation::is_running() {
+        return work();
+    }
     tokio::task::block_in_place(work)
 }
 
@@ -44,9 +67,19 @@ pub fn spawn_dedicated(
     name: &str,
     future: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
+    #[cfg(feature = "simulation")]
+    if let Some(process) = process() {
+        process.spawn(future);
+        return Ok(());
+    }
     let run = move || match Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime.block_on(future),
         Err(error) => tracing::error!(%error, "cannot start a runtime"),
     };
     thread::Builder::new().name(name.into()).spawn(run).map(drop)
+}
+
+#[cfg(feature = "simulation")]
+fn process() -> Option<Process> {
+    simulation::is_running().then(Process::expect_current)
 }

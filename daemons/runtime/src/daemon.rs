@@ -54,13 +54,17 @@ pub enum StartError {
 
 impl Daemon {
     pub fn new(instance: Instance, process: Process) -> Result<Self, StartError> {
-        let tls = Tls::from_folder(&process.tls_dir)?;
+        Ok(Self::with_tls(instance, Tls::from_folder(&process.tls_dir)?, process))
+    }
+
+    /// With credentials other than those in the folder that `process` names.
+    pub fn with_tls(instance: Instance, tls: Tls, process: Process) -> Self {
         let (health, metrics) = (Health::default(), Metrics::default());
         let watched = health.clone();
         metrics.watch(move |scrape| {
             scrape.flag("ready", "Whether the daemon serves", watched.waiting_for().is_none())
         });
-        Ok(Self {
+        Self {
             instance,
             tls,
             security: Security::default(),
@@ -68,7 +72,7 @@ impl Daemon {
             metrics,
             shutdown: CancellationToken::new(),
             process,
-        })
+        }
     }
 
     /// Makes SIGTERM and SIGINT cancel [`Self::shutdown`].

@@ -14,18 +14,34 @@ use tokio::{
     net::tcp,
 };
 
-use super::{Either, os};
+use super::os;
+#[cfg(feature = "simulation")]
+use crate::simulation;
 
-pub struct OwnedReadHalf(pub(super) Either<tcp::OwnedReadHalf>);
+pub struct OwnedReadHalf(pub(super) Reader);
 
 /// Dropping it ends the stream for the peer. Its `try_` methods fail with `WouldBlock` when the
 /// socket is full, and otherwise return how many bytes it took.
-pub struct OwnedWriteHalf(pub(super) Either<tcp::OwnedWriteHalf>);
+pub struct OwnedWriteHalf(pub(super) Writer);
+
+pub(super) enum Reader {
+    Real(tcp::OwnedReadHalf),
+    #[cfg(feature = "simulation")]
+    Simulated(simulation::tcp::ReadHalf),
+}
+
+pub(super) enum Writer {
+    Real(tcp::OwnedWriteHalf),
+    #[cfg(feature = "simulation")]
+    Simulated(simulation::tcp::WriteHalf),
+}
 
 impl OwnedReadHalf {
     pub(super) async fn peek(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         match &mut self.0 {
-            Either::Real(half) => half.peek(bytes).await,
+            Reader::Real(half) => half.peek(bytes).await,
+            #[cfg(feature = "simulation")]
+            Reader::Simulated(half) => half.peek(bytes).await,
         }
     }
 }
@@ -37,7 +53,9 @@ impl AsyncRead for OwnedReadHalf {
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         match &mut self.0 {
-            Either::Real(half) => Pin::new(half).poll_read(context, buffer),
+            Reader::Real(half) => Pin::new(half).poll_read(context, buffer),
+            #[cfg(feature = "simulation")]
+            Reader::Simulated(half) => half.poll_read(context, buffer),
         }
     }
 }
@@ -45,27 +63,33 @@ impl AsyncRead for OwnedReadHalf {
 impl OwnedWriteHalf {
     pub async fn writable(&self) -> io::Result<()> {
         match &self.0 {
-            Either::Real(half) => half.writable().await,
+            Writer::Real(half) => half.writable().await,
+            #[cfg(feature = "simulation")]
+            Writer::Simulated(_) => Ok(()),
         }
     }
 
     /// With `more`, the kernel holds the bytes to send them with those that follow.
     pub fn try_send(&self, bytes: &[u8], more: bool) -> io::Result<usize> {
         match &self.0 {
-            Either::Real(half) => {
+            Writer::Real(half) => {
                 let socket = half.as_ref();
                 socket.try_io(Interest::WRITABLE, || os::send_bytes(socket.as_fd(), bytes, more))
             }
+            #[cfg(feature = "simulation")]
+            Writer::Simulated(half) => half.send(bytes),
         }
     }
 
     /// Sends a part of a file without copying it. Zero means that the file ends before `part`.
     pub fn try_send_file(&self, file: &File, part: Range<u64>) -> io::Result<usize> {
         match &self.0 {
-            Either::Real(half) => {
+            Writer::Real(half) => {
                 let socket = half.as_ref();
                 socket.try_io(Interest::WRITABLE, || os::send_file(socket.as_fd(), file, part))
             }
+            #[cfg(feature = "simulation")]
+            Writer::Simulated(half) => half.send_file(file, part),
         }
     }
 }
@@ -77,7 +101,9 @@ impl AsyncWrite for OwnedWriteHalf {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         match &mut self.0 {
-            Either::Real(half) => Pin::new(half).poll_write(context, bytes),
+            Writer::Real(half) => Pin::new(half).poll_write(context, bytes),
+            #[cfg(feature = "simulation")]
+            Writer::Simulated(half) => Poll::Ready(half.send(bytes)),
         }
     }
 
@@ -87,7 +113,12 @@ impl AsyncWrite for OwnedWriteHalf {
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         match &mut self.0 {
-            Either::Real(half) => Pin::new(half).poll_write_vectored(context, slices),
+            Writer::Real(half) => Pin::new(half).poll_write_vectored(context, slices),
+            #[cfg(feature = "simulation")]
+            Writer::Simulated(half) => {
+                let bytes: Vec<_> = slices.iter().map(|slice| &slice[..]).collect();
+                Poll::Ready(half.send(&bytes.concat()))
+            }
         }
     }
 
@@ -101,7 +132,12 @@ impl AsyncWrite for OwnedWriteHalf {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
         match &mut self.0 {
-            Either::Real(half) => Pin::new(half).poll_shutdown(context),
+            Writer::Real(half) => Pin::new(half).poll_shutdown(context),
+            #[cfg(feature = "simulation")]
+            Writer::Simulated(half) => {
+                half.shut_down();
+                Poll::Ready(Ok(()))
+            }
         }
     }
 }

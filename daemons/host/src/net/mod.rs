@@ -18,24 +18,37 @@ use tokio::{
 };
 
 pub use self::halves::{OwnedReadHalf, OwnedWriteHalf};
+use self::halves::{Reader, Writer};
+#[cfg(feature = "simulation")]
+use crate::simulation::{
+    self,
+    network::{self, Port},
+    tcp,
+};
 
 /// After a failover all clients connect at once, and one that finds the queue full waits a second.
 const BACKLOG: u32 = 4096;
 const KEEP_ALIVE_IDLE: Duration = Duration::from_secs(60);
 
-pub struct TcpListener(Either<tokio::net::TcpListener>);
+pub struct TcpListener(Listener);
 
 pub struct TcpStream {
     reader: OwnedReadHalf,
     writer: OwnedWriteHalf,
 }
 
-enum Either<R> {
-    Real(R),
+enum Listener {
+    Real(tokio::net::TcpListener),
+    #[cfg(feature = "simulation")]
+    Simulated(Port),
 }
 
 impl TcpListener {
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        #[cfg(feature = "simulation")]
+        if simulation::is_running() {
+            return Ok(Self(Listener::Simulated(Port::open(address.port())?)));
+        }
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
@@ -44,33 +57,59 @@ impl TcpListener {
 
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
         match &self.0 {
-            Either::Real(listener) => listener.local_addr(),
+            Listener::Real(listener) => listener.local_addr(),
+            #[cfg(feature = "simulation")]
+            Listener::Simulated(port) => Ok(port.address),
         }
     }
 
     /// Keep-alive probes end the connection if its peer vanishes, as pods do.
     pub async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         match &self.0 {
-            Either::Real(listener) => {
+            Listener::Real(listener) => {
                 let (socket, peer) = listener.accept().await?;
                 sockopt::set_socket_keepalive(&socket, true)?;
                 sockopt::set_tcp_keepidle(&socket, KEEP_ALIVE_IDLE)?;
                 Ok((socket.try_into()?, peer))
             }
+            #[cfg(feature = "simulation")]
+            Listener::Simulated(port) => {
+                let (halves, peer) = port.accept().await;
+                Ok((TcpStream::simulated(halves), peer))
+            }
+        }
+    }
+
+    /// For a protocol that is simulated above the level of bytes.
+    #[cfg(feature = "simulation")]
+    pub fn simulated(&self) -> Option<&Port> {
+        match &self.0 {
+            Listener::Real(_) => None,
+            Listener::Simulated(port) => Some(port),
         }
     }
 }
 
 impl From<tokio::net::TcpListener> for TcpListener {
     fn from(listener: tokio::net::TcpListener) -> Self {
-        Self(Either::Real(listener))
+        Self(Listener::Real(listener))
     }
 }
 
 impl TcpStream {
     /// `address` is `host:port`.
     pub async fn connect(address: &str) -> io::Result<Self> {
+        #[cfg(feature = "simulation")]
+        if simulation::is_running() {
+            return network::dial(address, None, tcp::streams).await.map(Self::simulated);
+        }
         tokio::net::TcpStream::connect(address).await?.try_into()
+    }
+
+    #[cfg(feature = "simulation")]
+    fn simulated((reader, writer): tcp::Halves) -> Self {
+        let (reader, writer) = (Reader::Simulated(reader), Writer::Simulated(writer));
+        Self { reader: OwnedReadHalf(reader), writer: OwnedWriteHalf(writer) }
     }
 
     pub fn into_split(self) -> (OwnedReadHalf, OwnedWriteHalf) {
@@ -89,7 +128,7 @@ impl TryFrom<tokio::net::TcpStream> for TcpStream {
     fn try_from(socket: tokio::net::TcpStream) -> io::Result<Self> {
         socket.set_nodelay(true)?;
         let (reader, writer) = socket.into_split();
-        let (reader, writer) = (Either::Real(reader), Either::Real(writer));
+        let (reader, writer) = (Reader::Real(reader), Writer::Real(writer));
         Ok(Self { reader: OwnedReadHalf(reader), writer: OwnedWriteHalf(writer) })
     }
 }

@@ -14,7 +14,7 @@ use std::{
 pub use format::Format;
 pub use stamp::Folder;
 #[cfg(feature = "rig")]
-pub use volatile::VolatileDisk;
+pub use volatile::{Contents, VolatileDisk};
 
 /// Replaces `path` in one step. After a crash it holds the old bytes or the new.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -75,6 +75,10 @@ pub struct Space {
 
 /// Measures the file system that holds `path`.
 pub fn space(path: &Path) -> io::Result<Space> {
+    #[cfg(feature = "rig")]
+    if let Some(space) = volatile::space(path) {
+        return Ok(space);
+    }
     let stats = rustix::fs::statvfs(path)?;
     let [total, free, available] =
         [stats.f_blocks, stats.f_bfree, stats.f_bavail].map(|blocks| blocks * stats.f_frsize);

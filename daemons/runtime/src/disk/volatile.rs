@@ -10,10 +10,14 @@ use std::{
     sync::Arc,
 };
 
+use howdah_host::simulation::Process;
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
+use super::Space;
+
 const SECTOR_BYTES: usize = 512;
+const PAGE_BYTES: usize = 4096;
 
 static DISKS: Mutex<BTreeMap<PathBuf, Arc<Mutex<Platter>>>> = Mutex::new(BTreeMap::new());
 
@@ -31,14 +35,16 @@ struct Platter {
     files: HashMap<u64, (File, Vec<u8>)>,
     listings: HashMap<PathBuf, Listing>,
     syncs_left: Option<u32>,
+    capacity_bytes: u64,
+    is_full: bool,
     /// Present once the power has gone.
-    remains: Option<Remains>,
+    remains: Option<Contents>,
 }
 
 /// Each entry's inode, or `None` for a folder.
 type Listing = BTreeMap<OsString, Option<u64>>;
 /// Each path's bytes, or `None` for a folder, which comes before what it holds.
-type Remains = Vec<(PathBuf, Option<Vec<u8>>)>;
+pub type Contents = Vec<(PathBuf, Option<Vec<u8>>)>;
 
 impl VolatileDisk {
     /// Makes the empty folder `root`.
@@ -50,6 +56,8 @@ impl VolatileDisk {
             files: HashMap::new(),
             listings: HashMap::new(),
             syncs_left: None,
+            capacity_bytes: 1 << 40,
+            is_full: false,
             remains: None,
         }));
         DISKS.lock().insert(root.clone(), platter.clone());
@@ -60,7 +68,8 @@ impl VolatileDisk {
         &self.root
     }
 
-    /// The power goes in the middle of a sync, after this many more. That one and all later ones fail.
+    /// The power goes in the middle of a sync, after this many more. That one and all later ones fail,
+    /// and a simulated process that makes one halts.
     pub fn fail_after(&self, syncs: u32) {
         self.platter.lock().syncs_left = Some(syncs);
     }
@@ -77,7 +86,48 @@ impl VolatileDisk {
     }
 
     pub fn wipe(&self) -> io::Result<()> {
-        self.platter.lock().start_from(Vec::new())
+        self.put_back(Vec::new())
+    }
+
+    /// All that it holds now, synced or not, as a snapshot of a volume would have it.
+    pub fn contents(&self) -> io::Result<Contents> {
+        let (mut contents, mut pending) = (Vec::new(), vec![self.root.clone()]);
+        while let Some(dir) = pending.pop() {
+            for entry in fs::read_dir(dir)? {
+                let path = entry?.path();
+                pending.extend(path.is_dir().then(|| path.clone()));
+                contents.push((path.clone(), path.is_file().then(|| fs::read(path)).transpose()?));
+            }
+        }
+        contents.sort();
+        Ok(contents)
+    }
+
+    /// Replaces all that it holds. Whatever uses the folder must have stopped.
+    pub fn put_back(&self, contents: Contents) -> io::Result<()> {
+        self.platter.lock().start_from(contents)
+    }
+
+    /// Flips a bit, both for readers and on the platter.
+    pub fn rot(&self, path: &Path, position: u64) -> io::Result<()> {
+        let (file, mut byte) = (File::options().read(true).write(true).open(path)?, [0]);
+        file.read_exact_at(&mut byte, position)?;
+        file.write_all_at(&[byte[0] ^ 1], position)?;
+        if let Some((_, synced)) = self.platter.lock().files.get_mut(&file.metadata()?.ino())
+            && let Some(byte) = synced.get_mut(position as usize)
+        {
+            *byte ^= 1;
+        }
+        Ok(())
+    }
+
+    pub fn set_capacity(&self, bytes: u64) {
+        self.platter.lock().capacity_bytes = bytes;
+    }
+
+    /// A full disk shows no free space, and fails the sync of any file that needs another page.
+    pub fn set_full(&self, is_full: bool) {
+        self.platter.lock().is_full = is_full;
     }
 }
 
@@ -89,10 +139,20 @@ impl Drop for VolatileDisk {
 
 /// `None` if the file or folder is not on a volatile disk.
 pub(super) fn sync(path: &Path) -> Option<io::Result<()>> {
+    Some(platter_of(path)?.lock().sync(path))
+}
+
+/// `None` likewise. Only [`VolatileDisk::set_full`] takes space away.
+pub(super) fn space(path: &Path) -> Option<Space> {
+    let platter = platter_of(path)?;
+    let platter = platter.lock();
+    let free = if platter.is_full { 0 } else { platter.capacity_bytes };
+    Some(Space { total: platter.capacity_bytes, free, available: free })
+}
+
+fn platter_of(path: &Path) -> Option<Arc<Mutex<Platter>>> {
     let disks = DISKS.lock();
-    let platter = path.ancestors().find_map(|root| disks.get(root))?.clone();
-    drop(disks);
-    Some(platter.lock().sync(path))
+    path.ancestors().find_map(|root| disks.get(root)).cloned()
 }
 
 impl Platter {
@@ -101,6 +161,7 @@ impl Platter {
             self.remains = Some(self.after_a_cut()?);
         }
         if self.remains.is_some() {
+            Process::current().inspect(Process::halt);
             return Err(io::Error::other("the power is off"));
         }
         self.syncs_left = self.syncs_left.map(|left| left - 1);
@@ -109,7 +170,12 @@ impl Platter {
             self.listings.insert(path.to_owned(), listing);
         } else {
             let inode = self.hold(path)?;
-            self.files.get_mut(&inode).expect("it is held").1 = fs::read(path)?;
+            let (written, (_, synced)) =
+                (fs::read(path)?, self.files.get_mut(&inode).expect("it is held"));
+            if self.is_full && written.len() > synced.len().next_multiple_of(PAGE_BYTES) {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            *synced = written;
         }
         Ok(())
     }
@@ -139,7 +205,7 @@ impl Platter {
     }
 
     /// A folder keeps all of its unsynced changes or none, so that a rename stays whole.
-    fn after_a_cut(&mut self) -> io::Result<Remains> {
+    fn after_a_cut(&mut self) -> io::Result<Contents> {
         let (mut remains, mut pending) = (Vec::new(), vec![self.root.clone()]);
         while let Some(dir) = pending.pop() {
             let listing = match self.random.random() && dir.exists() {
@@ -172,7 +238,7 @@ impl Platter {
         Ok(bytes)
     }
 
-    fn start_from(&mut self, remains: Remains) -> io::Result<()> {
+    fn start_from(&mut self, remains: Contents) -> io::Result<()> {
         (self.files, self.listings, self.syncs_left, self.remains) = Default::default();
         fs::remove_dir_all(&self.root)?;
         fs::create_dir(&self.root)?;

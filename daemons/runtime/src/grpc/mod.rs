@@ -2,6 +2,8 @@
 
 mod client;
 mod server;
+#[cfg(feature = "rig")]
+mod simulated;
 
 use std::time::Duration;
 

@@ -45,6 +45,10 @@ impl Services {
     /// Serves until dropped, which also closes the connections.
     pub async fn serve(self, listener: TcpListener, tls: Tls) {
         let services = Arc::new(Self { routes: self.routes.prepare(), ..self });
+        #[cfg(feature = "rig")]
+        if let Some(port) = listener.simulated() {
+            return super::simulated::serve(services, port).await;
+        }
         let mut connections = tokio::task::JoinSet::new();
         loop {
             while connections.try_join_next().is_some() {}
@@ -72,7 +76,9 @@ impl Services {
         tls: Tls,
     ) -> Result<(), tower::BoxError> {
         let (stream, role) = timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await??;
-        let service = hyper::service::service_fn(move |request| self.clone().call(role, request));
+        let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
+            self.clone().call(role, request.map(Body::new))
+        });
         http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)
@@ -84,10 +90,10 @@ impl Services {
         Ok(())
     }
 
-    async fn call(
+    pub(super) async fn call(
         self: Arc<Self>,
         role: Role,
-        mut request: http::Request<Incoming>,
+        mut request: http::Request<Body>,
     ) -> Result<http::Response<Body>, Infallible> {
         let path = request.uri().path();
         let service = path.split('/').nth(1).unwrap_or_default();
