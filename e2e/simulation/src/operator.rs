@@ -15,7 +15,6 @@ use howdah_runtime::{
     },
     grpc::{self, Channel},
 };
-use howdah_wire::hdfs::{PathRequest, client_protocol::ALLOW_SNAPSHOT};
 use tokio::time::{sleep, timeout};
 use tonic::{Response, Status};
 
@@ -130,9 +129,7 @@ impl World {
             for directory in home.directories() {
                 hdfs.mkdirs(&directory, 0o777).await.unwrap();
             }
-            hdfs.call(&home.snapshot_root(), ALLOW_SNAPSHOT, |path| PathRequest { path })
-                .await
-                .unwrap();
+            hdfs.allow_snapshots(&home.snapshot_root()).await.unwrap();
         }
     }
 

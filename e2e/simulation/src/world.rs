@@ -32,7 +32,7 @@ use crate::{
     time_travel::Archive,
 };
 
-pub const SUPERUSER: &str = "hdfs";
+const SUPERUSER: &str = "hdfs";
 
 /// Daemons want credentials, though no simulated connection shows them.
 pub static TLS: LazyLock<Tls> = LazyLock::new(|| {

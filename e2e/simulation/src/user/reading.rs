@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use howdah_client::http::Http;
-use howdah_runtime::Role;
 use howdah_wire::exception;
 use tokio::io::AsyncReadExt;
 
 use super::User;
-use crate::{model::is_in_snapshot, world::SUPERUSER};
+use crate::model::is_in_snapshot;
 
 impl User<'_> {
     /// A read may fail while there are faults, but it may never give what the model does not allow.
@@ -29,14 +27,11 @@ impl User<'_> {
 
     /// Returns the report's last line. No block is ever lost, so `-delete` must delete nothing.
     pub async fn fsck(&self, delete: bool) -> Result<String, String> {
-        let (hdfs, home) = (&self.client.hdfs, self.home.path());
-        let address = hdfs.active_http_address(&home).await.map_err(|it| it.to_string())?;
-        let options = if delete { "delete=1" } else { "includeSnapshots=1&openforwrite=1" };
-        let target = format!("/fsck?ugi={SUPERUSER}&path={home}&{options}");
+        let flags = if delete { &["delete"][..] } else { &["includeSnapshots", "openforwrite"] };
+        let options: Vec<_> = flags.iter().map(|&flag| (flag, "1".into())).collect();
         let fetch = async {
             let mut report = String::new();
-            let mut page =
-                Http::new(hdfs.config())?.get(Role::NameNode, &address, &target, None).await?;
+            let mut page = self.client.hdfs.fsck(&self.home.path(), &options).await?;
             page.read_to_string(&mut report).await.map(|_| report)
         };
         let report = fetch.await.map_err(|it| it.to_string())?;

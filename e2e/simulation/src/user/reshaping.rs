@@ -2,11 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use howdah_wire::hdfs::{
-    CreateSnapshotRequest, DeleteSnapshotRequest,
-    client_protocol::{CREATE_SNAPSHOT, DELETE_SNAPSHOT},
-};
-
 use super::{MAX_SNAPSHOTS, Outcome, User};
 use crate::{
     model::{File, is_in_snapshot},
@@ -124,8 +119,7 @@ impl User<'_> {
         }
         let name = format!("s{}", model.borrow_mut().number());
         tracing::info!("makes {name}");
-        let request = |root| CreateSnapshotRequest { root, name: Some(name.clone()) };
-        let made = self.client.hdfs.call(&root, CREATE_SNAPSHOT, request).await;
+        let made = self.client.hdfs.create_snapshot(&root, Some(&name)).await;
         let Outcome::Done(_) = self.judge(&root, made) else { return };
         let mut unsettled = Vec::new();
         for path in paths {
@@ -149,8 +143,7 @@ impl User<'_> {
         // It may hold files that the model has lost track of.
         let is_partial = model.borrow().is_partial;
         model.borrow_mut().doubt(|_| is_partial);
-        let request = |root| DeleteSnapshotRequest { root, name: name.into() };
-        let deleted = self.client.hdfs.call(&root, DELETE_SNAPSHOT, request).await;
+        let deleted = self.client.hdfs.delete_snapshot(&root, name).await;
         if let Outcome::Refused(_) = self.judge(&root, deleted) {
             paths
                 .into_iter()

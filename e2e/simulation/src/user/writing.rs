@@ -2,7 +2,6 @@
 
 use howdah_client::hdfs::{CreateOptions, FileWriter};
 use howdah_host::random::rng;
-use howdah_wire::hdfs::{RecoverLeaseRequest, client_protocol::RECOVER_LEASE};
 use rand::Rng;
 
 use super::{Outcome, User};
@@ -102,7 +101,7 @@ impl User<'_> {
         let sync = Some(one_in(2));
         let (hdfs, owned) = (self.client.hdfs.clone(), path.to_owned());
         let taking = howdah_host::task::spawn(async move {
-            drop(hdfs.call(&owned, RECOVER_LEASE, recovery).await);
+            drop(hdfs.recover_lease(&owned).await);
         });
         self.write(path, sync).await;
         taking.await.unwrap();
@@ -114,8 +113,8 @@ impl User<'_> {
     pub async fn recover(&mut self, path: &str) -> Result<(), String> {
         self.writers.remove(path);
         let hdfs = &self.client.hdfs;
-        match self.judge(path, hdfs.call(path, RECOVER_LEASE, recovery).await) {
-            Outcome::Done(verdict) if verdict.result => {}
+        match self.judge(path, hdfs.recover_lease(path).await) {
+            Outcome::Done(true) => {}
             Outcome::Refused(error) => return Err(error.to_string()),
             _ => return Err("it is still open".into()),
         }
@@ -158,10 +157,6 @@ impl User<'_> {
     fn writing_client(&self) -> Client {
         self.world.client(&format!("writer-{}", self.home.0), self.home.0)
     }
-}
-
-fn recovery(path: String) -> RecoverLeaseRequest {
-    RecoverLeaseRequest { path, client: "rescuer".into() }
 }
 
 /// It often ends at the edge of a chunk or of a block.
