@@ -13,7 +13,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends libclang-dev
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --release --locked --features kerberos && cp target/release/howdah /howdah
+    cargo build --profile dist --locked --features kerberos && cp target/dist/howdah /howdah
 
 FROM maven:3-eclipse-temurin-17 AS hadoop
 COPY e2e/compat /source

@@ -31,11 +31,11 @@ jobs:
           for chart in charts/*/Chart.yaml; do grep -x "version: ${GITHUB_REF_NAME#v}" "$chart"; done
       - run: rustup toolchain install 1.95 && rustup default 1.95
       - run: sudo apt-get update && sudo apt-get install -y libclang-dev libkrb5-dev
-      - run: cargo build --release --locked --features kerberos
-      - run: target/release/howdah demo LICENSE
+      - run: cargo build --profile dist --locked --features kerberos
+      - run: target/dist/howdah demo LICENSE
       - name: Pack the binary
         run: |
-          mkdir dist binary && cp target/release/howdah LICENSE binary && ln -s howdah binary/kubectl-howdah
+          mkdir dist binary && cp target/dist/howdah LICENSE binary && ln -s howdah binary/kubectl-howdah
           tar -czf "dist/howdah-$GITHUB_REF_NAME-linux-$ARCH.tar.gz" -C binary .
       - uses: actions/upload-artifact@v4
         with: {name: "${{ matrix.arch }}", path: dist}

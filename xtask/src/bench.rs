@@ -14,11 +14,11 @@ pub struct Bench {
 }
 
 pub fn run(sh: &Shell, Bench { options }: Bench) -> Result<()> {
-    cmd!(sh, "cargo build --release -p howdah -p howdah-e2e-bench").run()?;
+    cmd!(sh, "cargo build --profile dist -p howdah -p howdah-e2e-bench").run()?;
     if !options.iter().any(|option| option == "--help" || option == "-h") {
         compat::prepare(sh)?;
     }
-    let built = target_dir(sh).join("release");
+    let built = target_dir(sh).join("dist");
     sh.set_var("HOWDAH_BINARY", built.join("howdah"));
     Ok(cmd!(sh, "{built}/howdah-e2e-bench {options...}").run()?)
 }

@@ -21,7 +21,7 @@ pub struct Binary {
     /// Use this binary, and build none
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
-    /// Build an optimized binary
+    /// Build the binary as a release does, with the profile `dist`
     #[arg(long, conflicts_with = "binary")]
     release: bool,
     /// Build it with Kerberos, which takes the headers of GSSAPI, and libclang
@@ -36,13 +36,13 @@ impl Binary {
         }
         let features = self.kerberos.then_some("--features=howdah/kerberos");
         match self.release {
-            true => cmd!(sh, "cargo build --release {features...}").run()?,
+            true => cmd!(sh, "cargo build --profile dist {features...}").run()?,
             // The very binary of `cargo test --workspace`. `cargo build` has other features.
             false => {
                 cmd!(sh, "cargo test --workspace --no-run --test render {features...}").run()?
             }
         }
-        Ok(target_dir(sh).join(if self.release { "release" } else { "debug" }).join("howdah"))
+        Ok(target_dir(sh).join(if self.release { "dist" } else { "debug" }).join("howdah"))
     }
 }
 
