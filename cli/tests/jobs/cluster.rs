@@ -289,10 +289,17 @@ impl Finished {
         job_in(&self.text).unwrap()
     }
 
-    /// 0 if it is not listed.
+    #[track_caller]
     pub fn counter(&self, name: &str) -> u64 {
-        let value =
-            self.text.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix('='));
-        value.map_or(0, |value| value.parse().unwrap())
+        /// A job lists these only once they have counted something.
+        const MISHAPS: [&str; 3] = ["Failed map tasks", "Failed reduce tasks", "Killed map tasks"];
+        let listed = |name: &str| {
+            self.text.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix('='))
+        };
+        match listed(name) {
+            Some(value) => value.parse().unwrap(),
+            None if MISHAPS.contains(&name) && listed("Launched map tasks").is_some() => 0,
+            None => panic!("there is no counter {name:?} in {}", self.text),
+        }
     }
 }

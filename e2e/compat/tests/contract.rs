@@ -74,7 +74,8 @@ fn check(cluster: &Cluster, scheme: &str, exactly: bool) {
     let needless: Vec<_> =
         listed.iter().filter(|name| exactly && !others.contains_key(*name)).collect();
     assert!(needless.is_empty(), "these pass on Apache's servers: {needless:#?}");
-    assert!(total > 200);
+    // The manual's figures, so that a suite that runs fewer tests cannot pass.
+    assert_eq!(total, if scheme == "hdfs" { 498 } else { 305 });
 }
 
 #[test]

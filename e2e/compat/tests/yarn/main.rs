@@ -28,9 +28,10 @@ fn run_job(command: &mut Command) -> String {
     said
 }
 
+#[track_caller]
 fn counter(said: &str, name: &str) -> u64 {
     let value = said.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix('='));
-    value.map_or(0, |value| value.parse().unwrap())
+    value.unwrap_or_else(|| panic!("there is no counter {name:?} in {said}")).parse().unwrap()
 }
 
 /// A `PATH` with these folders first.
