@@ -1,6 +1,7 @@
 //! Stored bytes outlive faults and versions, on `howdah local` with real processes.
 
 mod cluster;
+mod health;
 mod pipelines;
 mod reading;
 mod released;

@@ -69,6 +69,9 @@ pub mod exception {
             PATH_IS_NOT_DIRECTORY = "PathIsNotDirectoryException",
             PATH_IS_NOT_EMPTY_DIRECTORY = "PathIsNotEmptyDirectoryException",
         }
+        "org.apache.hadoop.ha" {
+            HEALTH_CHECK_FAILED = "HealthCheckFailedException",
+        }
         "org.apache.hadoop.hdfs.protocol" {
             ACL = "AclException",
             ALREADY_BEING_CREATED = "AlreadyBeingCreatedException",

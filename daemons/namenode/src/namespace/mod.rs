@@ -96,6 +96,11 @@ impl Namespace {
         Ok(())
     }
 
+    /// False while an earlier version could still take the namespace back.
+    pub fn is_finalized(&self) -> bool {
+        self.feature_level == FEATURE_LEVEL
+    }
+
     pub fn lease(&self, file: InodeHandle) -> Option<&Lease> {
         self.leases.get(&file)
     }

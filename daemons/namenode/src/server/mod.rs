@@ -56,6 +56,7 @@ pub enum NameNodeError {
 struct NameNode {
     settings: NameNodeSettings,
     master: MasterHandle,
+    health: howdah_runtime::Health,
     guard: Arc<Guard>,
     /// The Kerberos users whose folders have been seen to.
     welcomed: RwLock<HashSet<String>>,
@@ -113,6 +114,7 @@ pub async fn run(daemon: Daemon, settings: NameNodeSettings) -> Result<(), NameN
         comparison: rpc::Unfinished::default(),
         settings,
         master: handle,
+        health: daemon.health.clone(),
         inner: RwLock::new(inner),
         progress: Notify::new(),
         chores: Notify::new(),

@@ -94,7 +94,7 @@ fn beans(name_node: &NameNode) -> [(&'static str, Value); 5] {
     let namesystem_state = json!({ "FSState": if state.is_in_safe_mode() { "safeMode" } else { "Operational" }, "NumStaleDataNodes": silent.clone().count() });
     let info = json!({
         "Version": VERSION, "SoftwareVersion": VERSION, "ClusterId": inner.cluster_id, "BlockPoolId": inner.block_pool,
-        "NNStartedTimeInMillis": started_ms, "UpgradeFinalized": true,
+        "NNStartedTimeInMillis": started_ms, "UpgradeFinalized": state.namespace.is_finalized(),
         "Safemode": if state.is_in_safe_mode() { "Safe mode is ON." } else { "" },
         "Total": usage.capacity_bytes, "Used": usage.used_bytes, "Free": usage.remaining_bytes, "NonDfsUsedSpace": non_dfs,
         "BlockPoolUsedSpace": usage.pool_used_bytes, "PercentUsed": percent(usage.used_bytes), "PercentRemaining": percent(usage.remaining_bytes),

@@ -3,7 +3,9 @@
 use howdah_journal::Writer;
 use howdah_runtime::VERSION;
 use howdah_wire::{
+    RemoteError,
     common::{HaState, ServiceStatus, ha_service_protocol},
+    exception,
     hdfs::{datanode_report_request::Filter, *},
     rpc::Reply,
 };
@@ -87,15 +89,36 @@ impl Client<'_> {
         Reply::new(&HaStateResponse { state: self.role().into() })
     }
 
-    pub(super) fn ha_service(&self, request: &ha_service_protocol::Request) -> Reply {
-        match request {
-            ha_service_protocol::Request::GetServiceStatus(_) => Reply::new(&ServiceStatus {
-                state: self.role().into(),
-                ready_to_become_active: Some(true),
-                not_ready_reason: None,
-            }),
-            ha_service_protocol::Request::MonitorHealth(_) => Reply::empty(),
+    pub(super) fn ha_service(
+        &self,
+        request: &ha_service_protocol::Request,
+    ) -> Result<Reply, RemoteError> {
+        let illness = self.illness();
+        match (request, illness) {
+            (ha_service_protocol::Request::GetServiceStatus(_), illness) => {
+                let is_in_safe_mode = self.name_node.inner.read().state.is_in_safe_mode();
+                let reason =
+                    illness.or(is_in_safe_mode.then(|| "The NameNode is in safe mode".into()));
+                Ok(Reply::new(&ServiceStatus {
+                    state: self.role().into(),
+                    ready_to_become_active: Some(reason.is_none()),
+                    not_ready_reason: reason,
+                }))
+            }
+            (ha_service_protocol::Request::MonitorHealth(_), None) => Ok(Reply::empty()),
+            (ha_service_protocol::Request::MonitorHealth(_), Some(illness)) => {
+                Err(RemoteError::new(exception::HEALTH_CHECK_FAILED, illness))
+            }
         }
+    }
+
+    /// Why this NameNode could not serve now, as its readiness probe or its lease says.
+    fn illness(&self) -> Option<String> {
+        let inner = self.name_node.inner.read();
+        let has_lost_lease = inner.writer.is_some() && inner.leader().is_none();
+        let awaited = self.name_node.health.waiting_for();
+        let awaited = awaited.or(has_lost_lease.then(|| "a majority of the JournalNodes".into()));
+        awaited.map(|awaited| format!("The NameNode is waiting for {awaited}"))
     }
 
     /// NNThroughputBenchmark asks for this before it starts.

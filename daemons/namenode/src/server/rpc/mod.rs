@@ -54,7 +54,7 @@ impl Service for NameNode {
         let client = Client { name_node: self, ticket };
         Ok(match call.protocol() {
             ha_service_protocol::PROTOCOL => {
-                client.ha_service(&ha_service_protocol::Request::decode(&call)?)
+                client.ha_service(&ha_service_protocol::Request::decode(&call)?)?
             }
             namenode_protocol::PROTOCOL => {
                 namenode_protocol::Request::decode(&call).map(|_| client.version())?
@@ -275,7 +275,9 @@ impl Client<'_> {
             Request::SaveNamespace(_) => self.save_namespace().await,
             Request::RollEdits(_) => self.last_edit(1).await,
             Request::GetCurrentEditLogTxid(_) => self.last_edit(0).await,
-            Request::UpgradeStatus(_) => Ok(verdict(true)),
+            Request::UpgradeStatus(_) => {
+                Ok(verdict(self.name_node.inner.read().state.namespace.is_finalized()))
+            }
             Request::GetHAServiceState(_) => Ok(self.ha_state()),
 
             Request::GetStoragePolicies(_) => Ok(policies::all()),
