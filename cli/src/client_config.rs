@@ -3,6 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
+use howdah_runtime::remark;
 
 use crate::Target;
 
@@ -14,8 +15,8 @@ pub struct Args {
 
 pub async fn run(Args { dir }: Args, target: &Target) -> Result<ExitCode> {
     let files = target.write_client_config(&dir).await?;
-    eprintln!("Wrote {} in {}.", files.join(", "), dir.display());
-    eprintln!(
+    remark!("Wrote {} in {}.", files.join(", "), dir.display());
+    remark!(
         "Their addresses work wherever the Kubernetes cluster's Services and pods can be reached."
     );
     Ok(ExitCode::SUCCESS)

@@ -14,7 +14,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result, ensure};
 use howdah_api::HadoopCluster;
 use howdah_operator::objects::{Cluster, Installation, names};
-use howdah_runtime::{Role, clock};
+use howdah_runtime::{Role, clock, remark};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::{
     ResourceExt,
@@ -113,7 +113,7 @@ async fn restart(target: &Target, cluster: &HadoopCluster) -> Result<()> {
         json!({"journalNodes": role, "nameNodes": role, "resourceManagers": role, "core": role});
     let (api, patch) = (target.api::<HadoopCluster>().await?, Patch::Merge(json!({"spec": spec})));
     api.patch(&cluster.name_any(), &PatchParams::default(), &patch).await?;
-    eprintln!("The restart has begun; `howdah cluster status` shows what it waits for.");
+    remark!("The restart has begun; `howdah cluster status` shows what it waits for.");
     Ok(())
 }
 
@@ -134,6 +134,6 @@ async fn replace(target: &Target, cluster: &HadoopCluster, name: &str) -> Result
     claims.delete_opt(&names::claim(name), &DeleteParams::default()).await?;
     // A kubelet that is gone never confirms.
     pods.delete_opt(name, &DeleteParams::default().grace_period(0)).await?;
-    eprintln!("{name} will start on a new volume. The old one is retained.");
+    remark!("{name} will start on a new volume. The old one is retained.");
     Ok(())
 }

@@ -7,9 +7,10 @@ use futures::FutureExt;
 use howdah_api::{DEGRADED, HadoopCluster};
 use howdah_client::Config;
 use howdah_console::Remarks;
+use howdah_runtime::remark;
 use kube::Api;
 
-use crate::{Target, local::Interruptions, login};
+use crate::{Target, local::Interruptions, login, output::say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,8 +32,8 @@ pub async fn run(Args { account, port }: Args, target: &Target) -> Result<ExitCo
         let mut interruptions = Interruptions::watch()?;
         let link =
             howdah_console::start(&config, &login.identity, port.unwrap_or(0), remarks).await;
-        println!("{}", link.context("cannot start the console")?);
-        eprintln!(
+        say(link.context("cannot start the console")?)?;
+        remark!(
             "Whoever opens this link on this machine acts as {}. Ctrl-C ends it.",
             login.identity.user
         );

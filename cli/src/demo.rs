@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use howdah_runtime::remark;
 use tokio::process::Command;
 
 use crate::{
@@ -53,12 +54,12 @@ pub async fn run(Args { file, all }: Args) -> Result<ExitCode> {
     );
 
     let started = Instant::now();
-    eprintln!("Starting a highly available HDFS and YARN cluster on this machine");
+    remark!("Starting a highly available HDFS and YARN cluster on this machine");
     local::with_cluster(None, &Shape::default(), &Locks::default(), async |conf, login| {
         let howdah = async |arguments, input, output| {
             howdah(conf, &login.variables, arguments, input, output).await
         };
-        eprintln!("Ready after {:.1?}", started.elapsed());
+        remark!("Ready after {:.1?}", started.elapsed());
         let counts = scratch.path().join("counts");
         // Through standard input, so that no file name is taken for a pattern or a hidden file.
         howdah("dfs -put - /text", text.into(), io::stderr().into()).await?;
@@ -66,7 +67,7 @@ pub async fn run(Args { file, all }: Args) -> Result<ExitCode> {
         howdah("dfs -cat /counts/part-*", Stdio::null(), File::create(&counts)?.into()).await?;
         let counts = BufReader::new(File::open(counts)?);
         unless_closed(show(counts, all || !io::stdout().is_terminal()))?;
-        eprintln!("Done after {:.1?}", started.elapsed());
+        remark!("Done after {:.1?}", started.elapsed());
         Ok(ExitCode::SUCCESS)
     })
     .await
@@ -79,7 +80,7 @@ async fn howdah(
     input: Stdio,
     output: Stdio,
 ) -> Result<()> {
-    eprintln!("$ howdah {arguments}");
+    remark!("$ howdah {arguments}");
     let mut command = Command::new(env::current_exe()?);
     command.args(arguments.split(' ')).stdin(input).stdout(output);
     let status =
@@ -103,7 +104,7 @@ fn show(counts: impl BufRead, all: bool) -> io::Result<()> {
     }
     output.flush()?;
     if shown < lines.len() {
-        eprintln!("... and {} more words, which --all shows", lines.len() - shown);
+        remark!("... and {} more words, which --all shows", lines.len() - shown);
     }
     Ok(())
 }

@@ -27,6 +27,8 @@ use self::{
 };
 use crate::Target;
 
+use howdah_runtime::{remark, remark_inline};
+
 /// A command line in Hadoop's style, which is not clap's.
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
@@ -40,14 +42,14 @@ pub async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let mut words = Words::from(args.words);
     let generic = words.generic_options()?;
     let Some(typed) = words.next() else {
-        eprint!("{}", verbs::summary("dfs", VERBS));
+        remark_inline!("{}", verbs::summary("dfs", VERBS));
         return Ok(Failure::usage_code());
     };
     let mut name = typed.strip_prefix('-').unwrap_or_default();
     let typed_name = name;
     if let Some(&(_, current, flag)) = OLD_SPELLINGS.iter().find(|(old, ..)| *old == name) {
         let dash = if current == "rm" { "-" } else { "" };
-        eprintln!("{name}: DEPRECATED: Please use '{dash}{current} {flag}' instead.");
+        remark!("{name}: DEPRECATED: Please use '{dash}{current} {flag}' instead.");
         words.push_front(flag);
         name = current;
     }

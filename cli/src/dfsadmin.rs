@@ -8,6 +8,7 @@ use howdah_client::{
     config::parse_size,
     login::{Masters, Session},
 };
+use howdah_runtime::remark_inline;
 use howdah_wire::{
     Empty,
     hdfs::{client_datanode_protocol as data_node, client_protocol::*, *},
@@ -52,7 +53,7 @@ pub async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let mut words = Words::from(args.words);
     let generic = words.generic_options()?;
     let Some(typed) = words.next() else {
-        eprint!("{}", verbs::summary("dfsadmin", VERBS));
+        remark_inline!("{}", verbs::summary("dfsadmin", VERBS));
         return Ok(Failure::usage_code());
     };
     let name = typed.strip_prefix('-').unwrap_or_default();

@@ -15,11 +15,13 @@ use howdah_client::{
     },
 };
 use howdah_mapreduce::{Counters, JobStatus, StageStatus};
+use howdah_runtime::remark;
 use howdah_wire::yarn::{ApplicationId, Priority, aggregated_logs};
 use serde::Serialize;
 
 use crate::{
     Target,
+    output::say,
     output::{Output, table, unless_closed},
 };
 
@@ -98,11 +100,11 @@ pub async fn run(Args { verb }: Args, target: &Target) -> Result<ExitCode> {
         Verb::Kill { job } => {
             manager.require_unfinished(job).await?;
             howdah_mapreduce::kill(&manager, &store, job).await?;
-            println!("Killed {}", job.job_name());
+            say(format_args!("Killed {}", job.job_name()))?;
         }
         Verb::SetPriority { job, priority } => {
             manager.set_priority(job, priority).await?;
-            println!("{} has the priority {}", job.job_name(), priority.as_str());
+            say(format_args!("{} has the priority {}", job.job_name(), priority.as_str()))?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -170,7 +172,7 @@ async fn print_logs(manager: &ResourceManager, store: &Store, id: ApplicationId)
     unless_closed(logs::read(manager, store, id, u64::MAX, print).await)?;
     if !found {
         let name = id.job_name();
-        eprintln!("{name} has no logs: its containers wrote nothing, or the logs were deleted");
+        remark!("{name} has no logs: its containers wrote nothing, or the logs were deleted");
     }
     Ok(())
 }

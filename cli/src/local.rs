@@ -20,7 +20,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use howdah_client::Config;
-use howdah_runtime::disk::Folder;
+use howdah_runtime::{disk::Folder, remark};
 use rustix::process::Signal;
 use tempfile::{NamedTempFile, TempDir};
 use tokio::{
@@ -34,6 +34,7 @@ pub use self::{locks::Locks, shape::Shape};
 use crate::{
     Target,
     login::{self, Login},
+    output::say,
 };
 
 const START_LIMIT: Duration = Duration::from_mins(2);
@@ -65,13 +66,13 @@ pub async fn run(Args { dir, shape, locks, command }: Args) -> Result<ExitCode> 
         writeln!(file, "{link}")?;
         file.persist(&path)?;
         match io::stderr().is_terminal() {
-            true => eprintln!("The web console is at {link}"),
-            false => eprintln!("The web console's link is in {}", path.display()),
+            true => remark!("The web console is at {link}"),
+            false => remark!("The web console's link is in {}", path.display()),
         }
-        eprintln!("The cluster is ready; Ctrl-C stops it. To use it from another shell:");
+        remark!("The cluster is ready; Ctrl-C stops it. To use it from another shell:");
         variables.insert(0, ("HADOOP_CONF_DIR", conf.into()));
         variables.extend(spark_settings(conf));
-        print!("{}", login::exports(&variables));
+        say(login::exports(&variables).trim_end())?;
         Interruptions::watch()?.next().await;
         Ok(ExitCode::SUCCESS)
     })

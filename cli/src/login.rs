@@ -16,13 +16,13 @@ use howdah_client::{
     Config, Hdfs, Identity,
     login::{Masters, Proof, Session},
 };
-use howdah_runtime::{access::LoginRequest, disk};
+use howdah_runtime::{access::LoginRequest, disk, remark};
 use howdah_wire::{Credentials, yarn::tokens::RM_KIND};
 use tempfile::NamedTempFile;
 use tokio::{process::Command, time::sleep};
 
 pub use self::proofs::{LOCAL_AUDIENCE, LOCAL_ISSUER_PROPERTY, LOCAL_NAMESPACE};
-use crate::{Target, local};
+use crate::{Target, local, output::say};
 
 const TOKEN_FILE_VARIABLE: &str = "HADOOP_TOKEN_FILE_LOCATION";
 const NO_PROOF: &str = "there is nothing to log in with: give --cluster NAME, or in a pod project \
@@ -94,7 +94,7 @@ pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
         return logged_in(&args, target, &config, work).await;
     }
     let Some(identity) = log_in(&args, target, &config).await? else {
-        eprintln!("This cluster has no login: callers are who they say they are.");
+        remark!("This cluster has no login: callers are who they say they are.");
         return Ok(ExitCode::SUCCESS);
     };
     let path = match &args.output {
@@ -108,7 +108,7 @@ pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
     };
     let mut all = variables(&config, &identity, &path);
     all.extend(local::spark_settings(&conf).filter(|_| target.cluster.is_none()));
-    print!("{}", exports(&all));
+    say(exports(&all).trim_end())?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -130,7 +130,7 @@ async fn print_token(
         Service::Yarn => identity.credentials.of_kind(RM_KIND).next().cloned(),
     };
     match token {
-        Some(token) => println!("{}", token.to_url_string()),
+        Some(token) => say(token.to_url_string())?,
         None => ensure!(!Masters::new(config)?.is_locked(), "there is no such token to print"),
     }
     Ok(ExitCode::SUCCESS)

@@ -3,6 +3,9 @@
 //! Each command is a module that parses its arguments, calls a library crate and prints the result.
 //! It may use every other crate.
 
+// The print macros panic when their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod balancer;
 mod client_config;
 mod cluster;
@@ -31,6 +34,7 @@ use std::{
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
+use howdah_runtime::remark;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::target::Target;
@@ -135,6 +139,7 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
+    howdah_runtime::abort_on_panic();
     let Cli { target, command } = Cli::parse();
     howdah_runtime::telemetry::logs::init(if matches!(command, Command::Daemon(_)) {
         "info"
@@ -143,7 +148,7 @@ async fn main() -> ExitCode {
     });
     raise_open_file_limit();
     run(target, command).await.unwrap_or_else(|error| {
-        eprintln!("howdah: {error:#}");
+        remark!("howdah: {error:#}");
         ExitCode::FAILURE
     })
 }

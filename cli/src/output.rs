@@ -1,6 +1,9 @@
 //! How commands print: as a table for people, or as JSON.
 
-use std::io::{self, Write};
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
 
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
@@ -28,8 +31,13 @@ impl Output {
             Format::Text => text(facts),
             Format::Json => serde_json::to_string_pretty(facts)?,
         };
-        unless_closed(writeln!(io::stdout(), "{}", text.trim_end()))
+        say(text.trim_end())
     }
+}
+
+/// Prints a line of a command's result.
+pub fn say(line: impl Display) -> io::Result<()> {
+    unless_closed(writeln!(io::stdout(), "{line}"))
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 use howdah_client::Config;
 
-use crate::Target;
+use crate::{Target, output::say};
 
 const JOBS: &str = "\
 Jobs:
@@ -40,7 +40,7 @@ pub async fn run(Args { args }: Args, target: &Target) -> Result<ExitCode> {
     let identity = crate::login::identity(target, &config).await?;
     let conclusion = howdah_mapreduce::run_builtin(&config, &identity, &args).await;
     if let Some(text) = conclusion.map_err(|error| anyhow!(error))? {
-        println!("{text}");
+        say(text)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,10 @@
 //! The commands that need no cluster.
 
-use std::process::{Command, Output};
+use std::{
+    fs::File,
+    io,
+    process::{Command, Output, Stdio},
+};
 
 use serde_json::Value;
 
@@ -49,5 +53,21 @@ fn completions_know_the_inner_commands() {
 fn a_command_with_no_cluster_says_how_to_name_one() {
     for line in ["dfs -ls /", "job list", "run pi 1 1", "cluster console"] {
         assert_refused(line, "give --cluster NAME, set HADOOP_CONF_DIR");
+    }
+}
+
+#[test]
+fn a_full_or_closed_stream_causes_no_panic() {
+    let full = || Stdio::from(File::create("/dev/full").unwrap());
+    let closed = || Stdio::from(io::pipe().unwrap().1);
+    for (line, when_full, when_closed) in
+        [("dfs -ls /", 1, 1), ("dfs -unknown", 255, 255), ("fsck -help", 1, 0)]
+    {
+        for (stream, code) in [(&full as &dyn Fn() -> Stdio, when_full), (&closed, when_closed)] {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_howdah"));
+            command.args(line.split(' ')).env_remove("HADOOP_CONF_DIR");
+            let status = command.stdout(stream()).stderr(stream()).status().unwrap();
+            assert_eq!(status.code(), Some(code), "{line}");
+        }
     }
 }

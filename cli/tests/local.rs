@@ -2,8 +2,9 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader},
     net::TcpStream,
+    os::unix::fs::symlink,
     path::Path,
     process::{Child, Command, Output, Stdio},
     thread::sleep,
@@ -99,6 +100,21 @@ fn daemons_are_restarted_and_end_with_their_supervisor() {
         let address = process["http"].as_str().unwrap().trim_start_matches("http://");
         wait_until("the daemons to end", || TcpStream::connect(address).is_err());
     }
+}
+
+#[test]
+fn a_cluster_and_a_job_run_with_nowhere_to_log() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir(dir.path().join("logs")).unwrap();
+    for name in ["journalnode-0", "namenode-0", "namenode-1", "datanode-0", "nodemanager-0"] {
+        symlink("/dev/full", dir.path().join(format!("logs/{name}.log"))).unwrap();
+    }
+    let script = "echo a a | $0 dfs -put - /in && $0 run wordcount /in /out && $0 dfs -cat /out/p*";
+    let mut command = Command::new(HOWDAH);
+    command.args(["local", "--workers", "1", "--dir"]).arg(dir.path());
+    command.args(["--", "sh", "-c", script, HOWDAH]).stderr(io::pipe().unwrap().1);
+    let output = command.output().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(0), &b"a\t2\n"[..]));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 use howdah_api::{HadoopCluster, HadoopTaskGroup};
 use howdah_client::{Config, http::Http};
 use howdah_operator::objects::{names::INSTANCE, settings::http_port};
-use howdah_runtime::{Role, VERSION, clock};
+use howdah_runtime::{Role, VERSION, clock, remark};
 use howdah_wire::net;
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, StatefulSet},
@@ -28,7 +28,7 @@ use tempfile::NamedTempFile;
 use tokio::io::AsyncReadExt;
 
 use super::{daemons, status};
-use crate::{Target, target::Tunnel};
+use crate::{Target, output::say, target::Tunnel};
 
 const AT_ONCE: usize = 8;
 const LOG_LINES: i64 = 10_000;
@@ -71,8 +71,8 @@ pub async fn save(target: &Target, cluster: &HadoopCluster, path: Option<PathBuf
     }
     bundle.0.into_inner()?.finish()?;
     draft.persist(&path)?;
-    println!("{}", path.display());
-    eprintln!("It holds no keys or tokens. Its logs do name users and paths.");
+    say(path.display())?;
+    remark!("It holds no keys or tokens. Its logs do name users and paths.");
     Ok(())
 }
 

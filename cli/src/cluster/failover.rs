@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use howdah_api::HadoopCluster;
 use howdah_operator::objects::MasterSet;
-use howdah_runtime::{Role, settings::MAIN_NAMESPACE};
+use howdah_runtime::{Role, remark, settings::MAIN_NAMESPACE};
 
 use super::daemons::{Daemons, take_active};
 use crate::Target;
@@ -30,7 +30,7 @@ pub async fn failover(target: &Target, cluster: &HadoopCluster, wanted: &str) ->
     });
     let new = new.await?;
     ensure!(new.pod != old.pod, "no standby took over, so {} is active again", old.pod);
-    eprintln!("{} has handed over to {}.", old.pod, new.pod);
+    remark!("{} has handed over to {}.", old.pod, new.pod);
     Ok(())
 }
 

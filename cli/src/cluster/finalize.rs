@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, ensure};
 use howdah_api::{HadoopCluster, PROGRESSING};
 use howdah_operator::control::MasterStatus;
-use howdah_runtime::Role;
+use howdah_runtime::{Role, remark};
 
 use super::daemons::{Answer, Daemons, take_active};
 use crate::Target;
@@ -27,12 +27,12 @@ pub async fn finalize(target: &Target, cluster: &HadoopCluster) -> Result<()> {
         });
         let (active, level) = found.await?;
         if levels(&active).0 >= level {
-            eprintln!("{name} is at feature level {level} already.");
+            remark!("{name} is at feature level {level} already.");
             continue;
         }
         let raised = daemons.control.finalize(&active.address, level).await;
         raised.map_err(|status| anyhow!("{} refused: {}", active.pod, status.message()))?;
-        eprintln!("{name} is now at feature level {level}. Earlier versions cannot load it.");
+        remark!("{name} is now at feature level {level}. Earlier versions cannot load it.");
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use futures::{StreamExt, stream};
 use howdah_api::HadoopCluster;
 use howdah_operator::objects::settings::control_port;
+use howdah_runtime::remark;
 use kube::ResourceExt;
 
 use super::daemons::{self, Daemons};
@@ -36,10 +37,10 @@ pub async fn set(
     let (mut calls, mut failed) = (calls.buffered(AT_ONCE), 0);
     while let Some(call) = calls.next().await {
         match call? {
-            (pod, role, Ok(())) => eprintln!("The {role} of {pod} logs {filter}"),
+            (pod, role, Ok(())) => remark!("The {role} of {pod} logs {filter}"),
             (.., Err(it)) if it.code() == tonic::Code::InvalidArgument => bail!("{}", it.message()),
             (pod, role, Err(status)) => {
-                eprintln!("The {role} of {pod} does not answer: {}", status.message());
+                remark!("The {role} of {pod} does not answer: {}", status.message());
                 failed += 1;
             }
         }

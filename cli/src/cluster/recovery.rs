@@ -4,10 +4,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use howdah_api::HadoopCluster;
 use howdah_journal::Rebuild;
 use howdah_operator::objects::backup_place;
-use howdah_runtime::Role;
+use howdah_runtime::{Role, remark};
 
 use super::daemons::{Daemons, take_active};
-use crate::Target;
+use crate::{Target, output::say};
 
 /// Prints where each namespace's backup is.
 pub async fn back_up(target: &Target, cluster: &HadoopCluster) -> Result<()> {
@@ -18,7 +18,7 @@ pub async fn back_up(target: &Target, cluster: &HadoopCluster) -> Result<()> {
         let active = daemons.wait_for(masters, &what, |mut all| take_active(&mut all)).await?;
         let made = daemons.control.back_up(&active.address).await;
         let made = made.map_err(|status| anyhow!("{} failed: {}", active.pod, status.message()))?;
-        println!("{}", backup_place(&made.location));
+        say(backup_place(&made.location))?;
     }
     Ok(())
 }
@@ -33,12 +33,12 @@ pub async fn recover(target: &Target, cluster: &HadoopCluster, given: Option<&st
     let logs = others.iter().map(|masters| masters.set.log(masters.addresses.clone())).collect();
     let rebuild =
         Rebuild::plan(daemons.control.tls(), &journal.addresses, id.parse()?, logs).await?;
-    println!("{rebuild}");
+    say(&rebuild)?;
     match given {
-        None => eprintln!("\nNothing was changed. To go ahead: howdah cluster recover {id}"),
+        None => remark!("\nNothing was changed. To go ahead: howdah cluster recover {id}"),
         Some(_) => {
             rebuild.carry_out().await?;
-            eprintln!("\nThe journal has started again. The masters will follow by themselves.");
+            remark!("\nThe journal has started again. The masters will follow by themselves.");
         }
     }
     Ok(())

@@ -10,7 +10,7 @@ use howdah_operator::objects::{
     Cluster, Installation,
     names::{CLUSTER_NAMESPACE, INSTANCE, MANAGED_BY, MANAGER, Names},
 };
-use howdah_runtime::{Role, settings::MAIN_NAMESPACE};
+use howdah_runtime::{Role, remark, settings::MAIN_NAMESPACE};
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
     core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
@@ -42,7 +42,7 @@ pub async fn wipe(target: &Target, cluster: &HadoopCluster, given_id: &str) -> R
     let ours = ListParams::default()
         .labels(&format!("{MANAGED_BY}={MANAGER},{INSTANCE}={}", names.cluster));
 
-    eprintln!("Stopping {}", names.cluster);
+    remark!("Stopping {}", names.cluster);
     set(json!({"stopped": true, "paused": false})).await?;
     until("its pods to stop", async || Ok(pods.list(&ours).await?.items.is_empty())).await?;
     // Otherwise the operator would set the volumes to Retain again.
@@ -64,7 +64,7 @@ pub async fn wipe(target: &Target, cluster: &HadoopCluster, given_id: &str) -> R
             .with_context(|| format!("cannot erase {node}"))?;
         let unlabel = json!({"metadata": {"labels": {names.core_label(): null}}});
         nodes.patch(&node, &params, &Patch::Merge(unlabel)).await?;
-        eprintln!("Erased the blocks on {node}");
+        remark!("Erased the blocks on {node}");
         anyhow::Ok(())
     }))
     .await?;
@@ -77,12 +77,12 @@ pub async fn wipe(target: &Target, cluster: &HadoopCluster, given_id: &str) -> R
             "spec": {"persistentVolumeReclaimPolicy": "Delete"},
         });
         volumes.patch(&volume.name_any(), &params, &Patch::Merge(release)).await?;
-        eprintln!("Handed {} to its provisioner to delete", volume.name_any());
+        remark!("Handed {} to its provisioner to delete", volume.name_any());
     }
     let claims = target.api::<PersistentVolumeClaim>().await?;
     claims.delete_collection(&DeleteParams::default(), &ours).await?;
     clusters.delete(&names.cluster, &DeleteParams::background()).await?;
-    eprintln!("Deleted {}", names.cluster);
+    remark!("Deleted {}", names.cluster);
     Ok(())
 }
 

@@ -8,6 +8,8 @@ use super::{
     words::{Flags, MANY, Words},
 };
 
+use howdah_runtime::{remark, remark_inline};
+
 pub async fn rm(shell: &Shell, mut words: Words) -> Result<(), Failure> {
     let flags = words.flags(&["f", "r", "R", "skipTrash", "safely"], 1..=MANY)?;
     if !flags.has("f") {
@@ -30,12 +32,12 @@ async fn remove(shell: &Shell, item: &Item, flags: &Flags) -> Result<(), Failure
         let refusal = |error| Failure::Path(format!("{error}. Consider using -skipTrash option"));
         if let Some(place) = moved.map_err(refusal)? {
             shell.flush()?;
-            eprintln!("Moved: '{}' to trash at: {place}", item.path);
+            remark!("Moved: '{}' to trash at: {place}", item.path);
             return Ok(());
         }
     }
     if flags.has("safely") && !confirmed(shell, item).await? {
-        eprintln!("Delete aborted at user request.\n");
+        remark!("Delete aborted at user request.\n");
         return Ok(());
     }
     shell.files.delete(&item.path, recursive).await?;
@@ -50,13 +52,13 @@ async fn confirmed(shell: &Shell, item: &Item) -> Result<bool, Failure> {
         return Ok(true);
     }
     loop {
-        eprint!("Proceed deleting {files} files? (Y or N) ");
+        remark_inline!("Proceed deleting {files} files? (Y or N) ");
         let mut answer = String::new();
         let ended = io::stdin().read_line(&mut answer)? == 0;
         match &*answer.trim().to_lowercase() {
             "y" | "yes" => return Ok(true),
             answer if ended || matches!(answer, "n" | "no") => return Ok(false),
-            other => eprintln!("Invalid input: {other}"),
+            other => remark!("Invalid input: {other}"),
         }
     }
 }

@@ -11,6 +11,7 @@ use howdah_client::{
     Config, Error, Hdfs,
     path::{self, Uri},
 };
+use howdah_runtime::remark;
 use howdah_wire::{RemoteError, exception, hdfs::FileStatus};
 use jiff::Timestamp;
 use percent_encoding::percent_encode_byte;
@@ -19,7 +20,7 @@ use super::{
     files::{Files, LOCAL},
     words::{GenericOptions, Words},
 };
-use crate::{Target, login};
+use crate::{Target, login, output::say};
 
 pub enum Failure {
     /// Ends the command, with its usage.
@@ -81,7 +82,7 @@ impl Shell {
     ) -> anyhow::Result<ExitCode> {
         let generic = words.generic_options()?;
         if words.take(|word| matches!(word, "-h" | "-help" | "--help")).is_some() {
-            println!("{usage}");
+            say(usage)?;
             return Ok(ExitCode::SUCCESS);
         }
         let shell = Self::connect(name, generic, target).await?;
@@ -93,7 +94,7 @@ impl Shell {
         match self.note(outcome).and_then(|_| self.flush()) {
             Err(Failure::Usage(message)) => {
                 let _ = self.flush();
-                eprintln!("-{}: {message}\n{usage}", self.verb);
+                remark!("-{}: {message}\n{usage}", self.verb);
                 return Failure::usage_code();
             }
             Err(Failure::Output(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -120,7 +121,7 @@ impl Shell {
 
     pub fn warn(&self, message: impl Display) {
         let _ = self.flush();
-        eprintln!("{}: {message}", self.verb);
+        remark!("{}: {message}", self.verb);
     }
 
     pub fn set_exit_code(&self, code: u8) {

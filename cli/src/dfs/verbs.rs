@@ -4,6 +4,8 @@ use std::process::ExitCode;
 
 use super::{shell::Failure, words::Words};
 
+use howdah_runtime::{remark, remark_inline};
+
 /// A name, its arguments, and what it does.
 pub type Verb = (&'static str, &'static str, &'static str);
 
@@ -83,11 +85,11 @@ pub fn explain(
 ) -> Option<ExitCode> {
     let find = |name: &str| verbs.iter().find(|verb| verb.0 == name);
     let unknown = |typed: &str| {
-        eprintln!("{typed}: Unknown command");
+        remark!("{typed}: Unknown command");
         if find(typed).is_some() {
-            eprintln!("Did you mean -{typed}?  This command begins with a dash.");
+            remark!("Did you mean -{typed}?  This command begins with a dash.");
         }
-        eprint!("{}", summary(command, verbs));
+        remark_inline!("{}", summary(command, verbs));
         Some(Failure::usage_code())
     };
     if !matches!(name, "help" | "-help" | "h" | "usage") {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use howdah_runtime::disk;
+use howdah_runtime::{disk, remark};
 use tokio::time::{Instant, sleep};
 
 /// The blocks lie below the ports that the system hands to outgoing connections, so that a daemon
@@ -39,7 +39,7 @@ impl Ports {
                     None => sleep(Duration::from_millis(100)).await,
                 }
             }
-            eprintln!("The ports from {first} are taken now, so the cluster moves to others.");
+            remark!("The ports from {first} are taken now, so the cluster moves to others.");
         }
         let start = rand::random_range(0..BLOCKS);
         let ports = (0..BLOCKS)

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use howdah_runtime::{Role, disk};
+use howdah_runtime::{Role, disk, remark};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     process::{Child, Command},
@@ -84,7 +84,7 @@ impl Supervisor {
         for index in 0..self.daemons.len() {
             let Daemon { member, child, started } = &mut self.daemons[index];
             if let Some(status) = child.as_mut().map(Child::try_wait).transpose()?.flatten() {
-                eprintln!("howdah: {} ended ({status}), and will be restarted", member.name);
+                remark!("howdah: {} ended ({status}), and will be restarted", member.name);
                 *child = None;
             }
             let held = || self.dir.join("hold").join(&member.name).exists();

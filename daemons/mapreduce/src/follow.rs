@@ -6,6 +6,7 @@ use std::{
 };
 
 use howdah_client::yarn::{ResourceManager, Store};
+use howdah_runtime::{remark, remark_inline};
 use howdah_wire::yarn::{
     ApplicationId,
     proto::{
@@ -39,7 +40,7 @@ pub async fn kill(
 pub(crate) async fn follow(job: Submitted) -> Result<Option<String>> {
     let Submitted { id, program, manager, store, scratch } = job;
     let (name, started) = (id.job_name(), Instant::now());
-    eprintln!("Running {name}");
+    remark!("Running {name}");
     let mut display = Display { is_terminal: stderr().is_terminal(), ..Display::default() };
     let mut interrupted = std::pin::pin!(tokio::signal::ctrl_c());
     let mut seen = None;
@@ -64,7 +65,7 @@ pub(crate) async fn follow(job: Submitted) -> Result<Option<String>> {
     clean_up(&store, id, &scratch).await;
     match report.final_application_status() {
         FinalStatus::AppSucceeded => {
-            eprintln!(
+            remark!(
                 "{name} succeeded in {:.2} s\n{}",
                 started.elapsed().as_secs_f64(),
                 status.counters
@@ -100,7 +101,7 @@ impl Display {
         for failure in &status.failures {
             if !self.failures.contains(failure) {
                 self.end_line();
-                eprintln!("{failure}");
+                remark!("{failure}");
             }
         }
         self.failures.clone_from(&status.failures);
@@ -127,9 +128,9 @@ impl Display {
     fn set_line(&mut self, line: String) {
         if line != self.line && !line.is_empty() {
             if self.is_terminal {
-                eprint!("\r\x1b[K{line}")
+                remark_inline!("\r\x1b[K{line}")
             } else {
-                eprintln!("{line}")
+                remark!("{line}")
             }
             self.line = line;
         }
@@ -137,7 +138,7 @@ impl Display {
 
     fn end_line(&mut self) {
         if self.is_terminal && !std::mem::take(&mut self.line).is_empty() {
-            eprintln!();
+            remark!();
         }
     }
 }

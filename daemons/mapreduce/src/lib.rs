@@ -6,6 +6,9 @@
 //!
 //! It is a client of the daemons, and may use only wire, runtime and client.
 
+// The print macros panic when their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod channel;
 mod codec;
 mod counters;
@@ -21,9 +24,11 @@ mod sort;
 mod submit;
 mod task;
 
+use std::io::{self, Write};
 use std::{env, path::Path, process::ExitCode};
 
 use howdah_client::{Config, Identity, yarn::Store};
+use howdah_runtime::remark;
 
 pub use self::{
     codec::Codec,
@@ -53,21 +58,17 @@ pub fn main(factory: Factory) -> ExitCode {
         }
         let dir = env::var_os("HADOOP_CONF_DIR").ok_or("HADOOP_CONF_DIR is not set")?;
         let (config, identity) = (Config::load(dir.as_ref())?, Identity::from_env(None)?);
-        follow::follow(
-            submit::submit(&config, &identity, factory, &args, Some(env::current_exe()?)).await?,
-        )
-        .await
+        let job = submit::submit(&config, &identity, factory, &args, Some(env::current_exe()?));
+        let Some(conclusion) = follow::follow(job.await?).await? else { return Ok(()) };
+        Ok(writeln!(io::stdout(), "{conclusion}")?)
     };
     match tokio::runtime::Runtime::new()
         .map_err(Error::from)
         .and_then(|runtime| runtime.block_on(run))
     {
-        Ok(conclusion) => {
-            conclusion.inspect(|text| println!("{text}"));
-            ExitCode::SUCCESS
-        }
+        Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("{error}");
+            remark!("{error}");
             ExitCode::FAILURE
         }
     }
@@ -91,7 +92,7 @@ pub async fn run_in_container(factory: Factory, role: &[String]) -> ! {
         [role, master] if role == "work" => task::run(master, factory).await,
         _ => Err("only a NodeManager runs this command".into()),
     };
-    std::process::exit(outcome.inspect_err(|error| eprintln!("{error}")).map_or(1, |()| 0))
+    std::process::exit(outcome.inspect_err(|error| remark!("{error}")).map_or(1, |()| 0))
 }
 
 /// With the job's settings over the site's.

@@ -11,6 +11,7 @@ pub mod disk;
 pub mod grpc;
 mod health;
 mod identity;
+mod process;
 #[cfg(feature = "rig")]
 pub mod seeds;
 pub mod settings;
@@ -23,6 +24,7 @@ pub use daemon::{Daemon, Instance, StartError};
 pub use health::Health;
 pub use howdah_host::clock;
 pub use identity::{ClusterId, Role};
+pub use process::abort_on_panic;
 pub use web::Encrypted;
 
 /// The version of this build.
