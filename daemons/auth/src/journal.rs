@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use howdah_journal::{Gate, StateMachine, TxId, Writer};
+use howdah_journal::{Gate, Room, StateMachine, TxId, Writer};
 use howdah_runtime::{ClusterId, clock::now_ms, disk::Format};
 use howdah_wire::{RemoteError, exception};
 use prost::Message;
@@ -26,13 +26,29 @@ const BOOK: Format = Format { magic: *b"HOWDBOOK", version: 1 };
 const CHORES_EVERY: Duration = Duration::from_secs(10 * 60);
 const MAX_KEYS: usize = 100;
 
-pub fn is_book_record(record: &[u8]) -> bool {
+fn is_book_record(record: &[u8]) -> bool {
     record.first() == Some(&MARK)
 }
 
-/// Steps over the guard's part of a checkpoint, to the master's own.
-pub fn skip_book(checkpoint: &mut dyn BufRead) -> io::Result<()> {
-    read_book(checkpoint, |_| Ok(()))
+/// Reads the guard's part of a checkpoint, and returns it without the tokens and the block keys.
+pub fn without_secrets(checkpoint: &mut dyn BufRead) -> io::Result<Vec<u8>> {
+    let mut policy = Vec::new();
+    read_book(checkpoint, |entry| {
+        let kind = proto::Entry::decode(entry)?.kind;
+        policy.extend(kind.filter(|it| matches!(it, Entry::SetPolicy(_))));
+        Ok(())
+    })?;
+    let mut book = Vec::new();
+    write_book(&mut book, policy.into_iter()).map(|()| book)
+}
+
+fn write_book(out: &mut dyn Write, entries: impl Iterator<Item = Entry>) -> io::Result<()> {
+    out.write_all(&BOOK.header())?;
+    for entry in entries.map(encode).chain([Vec::new()]) {
+        out.write_all(&(entry.len() as u32).to_le_bytes())?;
+        out.write_all(&entry)?;
+    }
+    Ok(())
 }
 
 /// After the header, each entry has its length before it, and a length of 0 ends them.
@@ -93,6 +109,9 @@ impl Guard {
         let writer = self.writer.lock();
         let writer = writer.as_ref().ok_or_else(standby)?;
         let entries = decide(&self.book.read())?;
+        if !entries.is_empty() && writer.room() == Room::Spent {
+            return Err(RemoteError::new(exception::RETRIABLE, "The JournalNodes' disks are full"));
+        }
         for entry in entries {
             let applied = self.book.write().apply(entry.clone());
             applied.map_err(|cause| RemoteError::new(exception::ILLEGAL_ARGUMENT, cause))?;
@@ -177,11 +196,7 @@ impl StateMachine for Guarded {
     fn save(&self, out: &mut dyn Write, cut: &mut dyn FnMut()) -> io::Result<()> {
         // Held until the master's cut, so that both parts are of one moment.
         let mut order = Some(self.guard.writer.lock());
-        out.write_all(&BOOK.header())?;
-        for entry in self.guard.book.read().entries().map(encode).chain([Vec::new()]) {
-            out.write_all(&(entry.len() as u32).to_le_bytes())?;
-            out.write_all(&entry)?;
-        }
+        write_book(out, self.guard.book.read().entries())?;
         self.machine.save(out, &mut || {
             cut();
             order.take();

@@ -30,7 +30,7 @@ use howdah_wire::{RemoteError, exception};
 pub use self::{
     accounts::AccountIssuer,
     guard::{Guard, Homes, Issuer, use_kerberos},
-    journal::{is_book_record, skip_book},
+    journal::without_secrets,
     keys::BlockKeys,
 };
 

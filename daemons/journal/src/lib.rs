@@ -13,6 +13,7 @@ mod client;
 mod formatting;
 mod master;
 mod node;
+mod probe;
 mod protocol;
 mod rebuild;
 #[cfg(any(test, feature = "rig"))]
@@ -25,9 +26,10 @@ mod proto {
 pub use client::{Deposed, Gate, Writer};
 pub use formatting::{Evidence, FormatError, JournalNodeState, ensure_formatted, survey};
 pub use master::{
-    CheckpointPlace, Master, MasterError, MasterHandle, MasterOptions, Pieces, StateMachine,
-    read_pieces, write_pieces,
+    CheckpointPlace, Export, Master, MasterError, MasterHandle, MasterOptions, Pieces, Redact,
+    StateMachine, is_damage, read_pieces, verify_checkpoint, write_pieces,
 };
 pub use node::{NodeError, run};
+pub use proto::Room;
 pub use protocol::{Epoch, LEASE, MAX_RECORD_BYTES, TxId};
 pub use rebuild::{MasterSet, Rebuild, RebuildError};

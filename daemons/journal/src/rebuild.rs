@@ -12,7 +12,10 @@ use howdah_runtime::{ClusterId, Role, grpc, settings::Address, tls::Tls};
 
 use crate::{
     client::{Nodes, within},
-    proto::{AdoptRequest, Contents, OfferRequest, RebuildRequest, salvage_client::SalvageClient},
+    proto::{
+        AdoptRequest, Contents, OfferRequest, Offered, RebuildRequest,
+        salvage_client::SalvageClient,
+    },
     protocol::{Epoch, History, Position, TxId, majority, peers_to_recover_from},
 };
 
@@ -69,6 +72,8 @@ struct Remains {
     nodes: Vec<Option<Contents>>,
     /// For each set, the last record in each master's state.
     offers: Vec<Vec<Option<Position>>>,
+    /// For each set, whether a master has committed records that the log lacks.
+    ahead: Vec<bool>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -98,20 +103,24 @@ impl Rebuild {
         let nodes = Nodes::new(tls, journal_nodes);
         let offer = async |address: &Address| {
             let mut master = salvager(tls, address);
-            within(OFFER_TIMEOUT, master.offer(OfferRequest {})).await.ok().map(Position::from)
+            within(OFFER_TIMEOUT, master.offer(OfferRequest {})).await.ok()
         };
         let offers = sets.iter().map(|set| join_all(set.name_nodes.iter().map(|it| offer(&it.1))));
         // Masters first: whatever they have applied is then in a whole journal's lists.
         let offers = join_all(offers).await;
+        let ahead = offers.iter().map(|set| set.iter().flatten().any(|it| it.is_ahead)).collect();
+        let position = |it: Offered| Position { epoch: Epoch(it.epoch), id: TxId(it.id) };
+        let offers =
+            offers.iter().map(|set| set.iter().map(|it| it.map(position)).collect()).collect();
         let contents = nodes.list().await.into_iter().map(Result::ok).collect();
-        let remains = Remains { nodes: contents, offers };
+        let remains = Remains { nodes: contents, offers, ahead };
         let plan = remains.plan(&sets, clock::now_ms())?;
         Ok(Self { tls: tls.clone(), nodes, cluster_id, sets, remains, plan })
     }
 
     /// Every daemon answered and no JournalNode has a log, so waiting could save no more.
     pub fn is_only_way(&self) -> bool {
-        let Remains { nodes, offers } = &self.remains;
+        let Remains { nodes, offers, .. } = &self.remains;
         nodes.iter().all(|node| node.as_ref().is_some_and(|it| it.cluster_id.is_none()))
             && offers.iter().flatten().all(Option::is_some)
     }
@@ -164,7 +173,7 @@ impl Remains {
         let mut logs = Vec::new();
         for (index, (set, offers)) in sets.iter().zip(&self.offers).enumerate() {
             let histories = self.histories(&set.log);
-            if !is_lost && !is_stranded(offers, &histories) {
+            if !is_lost && !self.ahead[index] && !is_stranded(offers, &histories) {
                 continue;
             }
             let salvage = best(offers, &histories);
@@ -289,7 +298,8 @@ mod tests {
         nodes: &[Option<Contents>],
         offers: [Option<Position>; 2],
     ) -> Result<Position, RebuildError> {
-        let remains = Remains { nodes: nodes.to_vec(), offers: vec![offers.to_vec()] };
+        let remains =
+            Remains { nodes: nodes.to_vec(), offers: vec![offers.to_vec()], ahead: vec![false] };
         let plan = remains.plan(&[MasterSet::of_namespace("main", Vec::new())], 0)?;
         let end = plan.logs[0].1.unwrap().end;
         assert!(plan.start.epoch > end.epoch && plan.start.id > end.id);

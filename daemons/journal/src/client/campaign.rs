@@ -6,18 +6,15 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use howdah_host::{clock::Instant, random::random};
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{sleep, timeout, timeout_at},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{Log, RETRY, Writer};
 use crate::{
     proto::{Claim, ProbeReply},
     protocol::{Election, Epoch, Proposer, majority},
 };
-
-/// A winner that cannot commit in this time stands again: the only node with the end of the log
-/// that it took over may have gone. What it copied meanwhile stays copied.
-const OPENING_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Log {
     /// Waits until the lease is free on a majority, and returns the epoch to stand for. Meanwhile
@@ -49,32 +46,50 @@ impl Log {
     }
 
     /// Returns a writer whose opening record is committed, or `None` if the election is lost.
-    pub async fn stand(&self, epoch: Epoch) -> io::Result<Option<Writer>> {
+    /// The promises may take as long as `patience`, and so may that record: the only node with the
+    /// end of the log may have gone. What the winner copied meanwhile stays copied.
+    pub async fn stand(
+        &self,
+        epoch: Epoch,
+        patience: Duration,
+        shutdown: &CancellationToken,
+    ) -> io::Result<Option<Writer>> {
         let claim = Claim { epoch: epoch.0, nonce: random() };
-        if let Some(proposer) = self.gather_promises(claim).await {
-            let writer = Writer::start(self.clone(), proposer)?;
-            if let Ok(Ok(())) = timeout(OPENING_TIMEOUT, writer.committed(writer.opening())).await {
-                return Ok(Some(writer));
-            }
-            writer.resign().await;
-        } else {
+        let promises = timeout(patience, self.gather_promises(claim));
+        let Some(Ok(Some(proposer))) = shutdown.run_until_cancelled(promises).await else {
+            tracing::info!(%epoch, "lost an election: no majority promised");
             self.nodes.release(&self.name, claim).await;
+            return Ok(None);
+        };
+        let writer = Writer::start(self.clone(), proposer)?;
+        let opening = timeout(patience, writer.committed(writer.opening()));
+        if let Some(Ok(Ok(()))) = shutdown.run_until_cancelled(opening).await {
+            return Ok(Some(writer));
         }
-        // At random, so that two losers do not split the vote again.
-        sleep(RETRY.mul_f64(random())).await;
+        tracing::warn!(%epoch, ?patience, "lost an election: no majority stored its first record");
+        writer.resign().await;
         Ok(None)
     }
 
+    /// Promises count only if they come quickly, so nodes with slow disks are asked until they can
+    /// answer from memory.
     async fn gather_promises(&self, claim: Claim) -> Option<Proposer> {
-        let mut election = Election::new(claim, self.nodes.len(), Instant::now());
-        let ask = async |node| (node, self.nodes.promise(node, &self.name, claim).await);
-        let mut replies: FuturesUnordered<_> = (0..self.nodes.len()).map(ask).collect();
-        while let Some((node, reply)) = replies.next().await {
-            if let Some(proposer) = election.count(node, reply.unwrap_or_default(), Instant::now())
-            {
-                return Some(proposer);
+        loop {
+            let mut election = Election::new(claim, self.nodes.len(), Instant::now());
+            let ask = async |node| (node, self.nodes.promise(node, &self.name, claim).await);
+            let mut replies: FuturesUnordered<_> = (0..self.nodes.len()).map(ask).collect();
+            let mut is_refused = false;
+            while let Ok(next) = timeout_at(election.deadline(), replies.next()).await {
+                let (node, Ok(reply)) = next? else { continue };
+                is_refused |= reply.shape.is_none();
+                if let Some(proposer) = election.count(node, reply, Instant::now()) {
+                    return Some(proposer);
+                }
+            }
+            // It may be holding the very promise that a rival lacks.
+            if is_refused {
+                return None;
             }
         }
-        None
     }
 }

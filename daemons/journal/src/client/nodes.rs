@@ -18,12 +18,12 @@ use crate::{
         formatting_client::FormattingClient, inventory_client::InventoryClient,
         reading_client::ReadingClient, writing_client::WritingClient, *,
     },
-    protocol::{LEASE, TxId},
+    protocol::{self, LEASE, TxId},
 };
 
 /// Longer than a node's long poll.
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(2);
-/// Giving up on a stalled disk would only queue the same write behind it again.
+/// Giving up on a stalled disk would only queue the same work behind it again.
 const DISK_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -89,7 +89,7 @@ impl Nodes {
         committed_only: bool,
     ) -> Option<Batch> {
         let request = ReadRequest { log: Some(log.clone()), after: after.0, committed_only };
-        within(CALL_TIMEOUT, ReadingClient::new(self.channels[node].clone()).read(request))
+        within(DISK_TIMEOUT, ReadingClient::new(self.channels[node].clone()).read(request))
             .await
             .ok()?
             .batch
@@ -182,12 +182,15 @@ impl Nodes {
         futures::future::join_all((0..self.len()).map(release)).await;
     }
 
-    pub async fn trim(&self, node: usize, log: &LogName, through: TxId) -> Result<Done, Status> {
-        within(
-            CALL_TIMEOUT,
-            self.writing(node).trim(TrimRequest { log: Some(log.clone()), through: through.0 }),
-        )
-        .await
+    pub async fn trim(
+        &self,
+        node: usize,
+        log: &LogName,
+        through: protocol::Position,
+    ) -> Result<TrimReply, Status> {
+        let request =
+            TrimRequest { log: Some(log.clone()), through: through.id.0, epoch: through.epoch.0 };
+        within(CALL_TIMEOUT, self.writing(node).trim(request)).await
     }
 
     fn writing(&self, node: usize) -> WritingClient<Channel> {

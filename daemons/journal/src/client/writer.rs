@@ -6,7 +6,7 @@ use std::{
     io,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -26,7 +26,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::Log;
-use crate::protocol::{Epoch, MAX_RECORD_BYTES, Position, Proposer, TxId};
+use crate::{
+    Room,
+    protocol::{Epoch, MAX_RECORD_BYTES, Position, Proposer, TxId, majority},
+};
 
 const RENEW_INTERVAL: Duration = Duration::from_millis(100);
 const OPENING_RENEW_INTERVAL: Duration = Duration::from_millis(10);
@@ -62,6 +65,18 @@ struct Link {
     traced: Mutex<Option<Parent>>,
     grants_lease: AtomicBool,
     refuses_records: AtomicBool,
+    /// The [`Room`] that it last reported.
+    room: AtomicI32,
+}
+
+impl Link {
+    fn is_sound(&self) -> bool {
+        self.grants_lease.load(Ordering::Relaxed) && !self.refuses_records.load(Ordering::Relaxed)
+    }
+
+    fn has_less_room_than(&self, room: Room) -> bool {
+        self.room.load(Ordering::Relaxed) > room.into()
+    }
 }
 
 /// What callers wait on, copied out of the proposer.
@@ -120,7 +135,14 @@ impl Writer {
             "a journal record of {} bytes is too long",
             body.len()
         );
-        let record = Bytes::from([&[tag], body].concat());
+        self.append_record([&[tag], body].concat().into())
+    }
+
+    pub(crate) fn append_empty(&self) {
+        self.append_record(Bytes::new());
+    }
+
+    fn append_record(&self, record: Bytes) -> TxId {
         let mut proposer = self.0.proposer.lock();
         let id = proposer.append(record);
         if let Some(parent) = Parent::current() {
@@ -135,6 +157,18 @@ impl Writer {
     /// The id of the last record queued.
     pub fn last(&self) -> TxId {
         self.0.proposer.lock().last()
+    }
+
+    /// The room on the nodes that the next commit needs. A record that cannot commit holds back
+    /// every later answer, reads included, so ask this before making a change.
+    pub fn room(&self) -> Room {
+        let links = &self.0.links;
+        let suffices = |&room: &Room| {
+            let roomy = links.iter().filter(|link| !link.has_less_room_than(room));
+            roomy.clone().count() == links.len()
+                || roomy.filter(|link| link.is_sound()).count() >= majority(links.len())
+        };
+        [Room::Ample, Room::Short].into_iter().find(suffices).unwrap_or(Room::Spent)
     }
 
     /// Whether a majority has `id` on disk.
@@ -171,10 +205,7 @@ impl Writer {
         let writer = writer.filter(|writer| writer.check_lease().is_ok());
         scrape.flag("master_active", "Whether this master holds the lease", writer.is_some());
         let Some(Self(shared)) = writer else { return };
-        let is_sound = |link: &&Link| {
-            link.grants_lease.load(Ordering::Relaxed)
-                && !link.refuses_records.load(Ordering::Relaxed)
-        };
+        let is_sound = |link: &&Link| link.is_sound() && !link.has_less_room_than(Room::Ample);
         let sound = shared.links.iter().filter(is_sound).count();
         let rows = [("sound", sound), ("failing", shared.links.len() - sound)];
         scrape.gauges(
@@ -255,6 +286,7 @@ impl Shared {
                 let reply = nodes.renew(node, &self.log.name, request).await;
                 self.links[node].grants_lease.store(reply.is_ok(), Ordering::Relaxed);
                 if let Ok(reply) = reply {
+                    self.links[node].room.store(reply.room, Ordering::Relaxed);
                     self.update(|proposer| {
                         proposer.on_renewed(node, asked_at, reply, Instant::now())
                     });

@@ -2,15 +2,19 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use howdah_host::task::block_in_place;
+use futures::future::BoxFuture;
+use howdah_host::task::{block_in_place, blocking};
 use howdah_runtime::{ClusterId, Daemon};
-use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
-use super::{CheckpointPlace, StateMachine, folder::CheckpointFolder, in_log, sharing::Sharing};
+use super::{
+    CheckpointPlace, StateMachine,
+    folder::CheckpointFolder,
+    in_log,
+    sharing::{Sharing, Situation},
+    spool::Spool,
+};
 use crate::{TxId, Writer, client::Log, protocol::Position};
-
-/// An active master gives up on a checkpoint whose records do not commit in this time.
-const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) enum Checkpoints {
     Folder(Arc<CheckpointFolder>, Sharing),
@@ -21,7 +25,7 @@ impl Checkpoints {
     pub fn open(daemon: &Daemon, place: &CheckpointPlace) -> io::Result<Self> {
         let CheckpointPlace::Folder { dir, peers, role } = place else { return Ok(Self::InLog) };
         let folder = Arc::new(CheckpointFolder::open(dir)?);
-        folder.cluster_id()?.into_iter().for_each(|id| daemon.health.set_cluster_id(id));
+        folder.cluster_id().into_iter().for_each(|id| daemon.health.set_cluster_id(id));
         Ok(Self::Folder(folder.clone(), Sharing::new(daemon, folder, peers, role)))
     }
 
@@ -33,11 +37,11 @@ impl Checkpoints {
     }
 
     /// Waits until the folder has a stamp, which a restore may give it.
-    pub async fn stamped(&self) -> io::Result<ClusterId> {
+    pub async fn stamped(&self) -> ClusterId {
         let Self::Folder(folder, _) = self else { return std::future::pending().await };
         loop {
-            if let Some(id) = folder.cluster_id()? {
-                return Ok(id);
+            if let Some(id) = folder.cluster_id() {
+                return id;
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
@@ -55,6 +59,10 @@ impl Checkpoints {
         matches!(self, Self::Folder(_, sharing) if sharing.has_peers())
     }
 
+    pub fn situation(&self) -> Situation {
+        self.folder().map(|(_, sharing)| *sharing.situation.borrow()).unwrap_or_default()
+    }
+
     /// Copies checkpoints among masters, and trims the log to match, for ever.
     pub async fn share(self: Arc<Self>, log: Log) {
         if let Self::Folder(_, sharing) = &*self {
@@ -65,9 +73,10 @@ impl Checkpoints {
     /// Loads the newest checkpoint at hand, or a new cluster's state, and returns its last record.
     pub fn load(&self, cluster: &ClusterId, machine: &dyn StateMachine) -> io::Result<Position> {
         if let Self::Folder(folder, _) = self
-            && let Some((last, mut body)) = folder.open_newest()?
+            && let Some(newest) = folder.open_newest()?
         {
-            return machine.load(cluster, Some(&mut body)).map(|()| last);
+            let last = newest.last;
+            return machine.load(cluster, Some(&mut newest.into_state()?)).map(|()| last);
         }
         machine.load(cluster, None).map(|()| Position::default())
     }
@@ -76,6 +85,7 @@ impl Checkpoints {
     pub async fn load_later_than(
         &self,
         applied: TxId,
+        patience: Duration,
         log: &Log,
         cluster: &ClusterId,
         machine: &dyn StateMachine,
@@ -90,7 +100,7 @@ impl Checkpoints {
                 Ok(None)
             }
             Self::InLog => {
-                let Some((id, body)) = in_log::find_later_than(applied, log).await else {
+                let Some((id, body)) = in_log::find_later_than(applied, patience, log).await else {
                     return Ok(None);
                 };
                 let mut state = &body[..];
@@ -102,35 +112,36 @@ impl Checkpoints {
         }
     }
 
-    /// `applied` is a standby's last record; an active master has a `writer`.
-    pub async fn save(
+    /// Reads the state, and returns the rest of the work, which needs the state no more. `applied`
+    /// is a standby's last record; an active master has a `writer`.
+    pub fn save(
         &self,
         machine: &dyn StateMachine,
         applied: Position,
         writer: Option<&Writer>,
         log: &Log,
-    ) -> io::Result<TxId> {
-        let mut last = None;
-        let mut cut = || last = Some(writer.map_or(applied, Writer::end));
-        let no_cut = || io::Error::other("the state machine did not mark its checkpoint");
-        match (self, writer) {
-            (Self::Folder(folder, _), _) => {
-                let draft = block_in_place(|| folder.draft(|out| machine.save(out, &mut cut)))?;
-                let last = last.ok_or_else(no_cut)?;
-                if let Some(writer) = writer {
-                    // Else it could hold changes that the next writer never sees.
-                    wait_for_commit(writer, last.id).await?;
-                }
-                block_in_place(|| folder.publish(draft, last))?;
-                Ok(last.id)
+        give_way: &CancellationToken,
+    ) -> io::Result<BoxFuture<'static, io::Result<TxId>>> {
+        let save_to = |out: &mut dyn io::Write| {
+            let mut last = None;
+            machine.save(out, &mut || last = Some(writer.map_or(applied, Writer::end)))?;
+            last.ok_or_else(|| io::Error::other("the state machine did not mark its checkpoint"))
+        };
+        match (self, writer.cloned()) {
+            (Self::Folder(folder, _), writer) => {
+                let mut spool = Spool::new(folder.draft_path(), give_way.clone());
+                let saved = save_to(&mut spool);
+                Ok(Box::pin(publish(folder.clone(), spool, saved, writer)))
             }
             (Self::InLog, Some(writer)) => {
-                let mut body = Vec::new();
-                block_in_place(|| machine.save(&mut body, &mut cut))?;
-                let id = last.ok_or_else(no_cut)?.id;
-                wait_for_commit(writer, in_log::append(writer, id, &body)).await?;
-                log.trim(id).await;
-                Ok(id)
+                let (mut body, log) = (Vec::new(), log.clone());
+                let last = save_to(&mut body)?;
+                let last_part = in_log::append(&writer, last.id, &body);
+                Ok(Box::pin(async move {
+                    writer.committed(last_part).await.map_err(io::Error::other)?;
+                    log.trim(last).await;
+                    Ok(last.id)
+                }))
             }
             (Self::InLog, None) => {
                 Err(io::Error::other("only the active master can write a checkpoint"))
@@ -139,6 +150,24 @@ impl Checkpoints {
     }
 }
 
-async fn wait_for_commit(writer: &Writer, id: TxId) -> io::Result<()> {
-    timeout(COMMIT_TIMEOUT, writer.committed(id)).await?.map_err(io::Error::other)
+async fn publish(
+    folder: Arc<CheckpointFolder>,
+    spool: Spool,
+    mut saved: io::Result<Position>,
+    writer: Option<Writer>,
+) -> io::Result<TxId> {
+    if let (Ok(last), Some(writer)) = (&saved, writer)
+        // Else it could hold changes that the next writer never sees.
+        && let Err(deposed) = writer.committed(last.id).await
+    {
+        saved = Err(io::Error::other(deposed));
+    }
+    blocking(move || {
+        let published = spool.finish().and_then(|draft| {
+            let last = saved?;
+            folder.publish(draft, last).map(|()| last.id)
+        });
+        published.inspect_err(|error| folder.discard(&folder.draft_path(), error))
+    })
+    .await
 }

@@ -1,166 +1,195 @@
-//! Checkpoint files: a header, the state, then the last record's id and epoch, and a CRC32C of all before it.
+//! A master's checkpoint files. What it has is remembered, so that asking waits for no disk.
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
-    os::unix::fs::FileExt,
+    io,
     path::{Path, PathBuf},
 };
 
-use bytes::Buf;
-use crc_fast::{CrcAlgorithm, Digest};
 use howdah_runtime::{
     ClusterId,
-    disk::{self, Folder, Format},
+    disk::{self, Folder},
+};
+use parking_lot::Mutex;
+
+use super::file::{Draft, Verified, is_damage};
+use crate::{
+    TxId,
+    probe::{is_full, probe, readable_stamp},
+    protocol::Position,
 };
 
-use crate::{Epoch, TxId, protocol::Position};
-
-const CHECKPOINT: Format = Format { magic: *b"HWDHCKPT", version: 1 };
-const TRAILER_BYTES: u64 = 20;
-const BUFFER_BYTES: usize = 1 << 20;
 /// The older one stands in if the newer is damaged.
 const KEPT: usize = 2;
 
-pub(super) struct CheckpointFolder(Folder);
+pub(super) struct CheckpointFolder {
+    folder: Folder,
+    /// Held while files get or lose their names, and are listed again.
+    renaming: Mutex<()>,
+    known: Mutex<Known>,
+}
 
-/// A checkpoint that lacks its trailer.
-pub(super) struct Draft {
-    file: File,
-    digest: Digest,
+#[derive(Default)]
+struct Known {
+    cluster_id: Option<ClusterId>,
+    /// Newest first.
+    ids: Vec<TxId>,
+    /// The newest that the folder has had since it was opened.
+    highest: TxId,
 }
 
 impl CheckpointFolder {
     pub fn open(dir: &Path) -> io::Result<Self> {
-        Folder::open(dir).map(Self)
+        let folder = Folder::open(dir)?;
+        let known = Known { cluster_id: readable_stamp(&folder)?, ..Known::default() };
+        let folder = Self { folder, renaming: Mutex::default(), known: known.into() };
+        folder.change(|| Ok(()))?;
+        Ok(folder)
     }
 
-    pub fn cluster_id(&self) -> io::Result<Option<ClusterId>> {
-        self.0.cluster_id()
+    pub fn cluster_id(&self) -> Option<ClusterId> {
+        self.known.lock().cluster_id.clone()
     }
 
     pub fn stamp(&self, id: &ClusterId) -> io::Result<()> {
-        self.0.stamp(id)
+        if self.cluster_id().as_ref() != Some(id) {
+            let _one_draft = self.renaming.lock();
+            self.folder.stamp(id)?;
+            self.known.lock().cluster_id = Some(id.clone());
+        }
+        Ok(())
     }
 
-    pub fn path_of(&self, id: TxId) -> PathBuf {
-        self.0.path().join(format!("checkpoint-{:020}", id.0))
+    pub fn probe(&self) -> io::Result<()> {
+        probe(&self.folder, self.cluster_id().as_ref())
     }
 
-    /// Where a checkpoint from elsewhere is put until [`Self::accept_download`] has checked it.
+    pub fn draft_path(&self) -> PathBuf {
+        self.folder.path().join("checkpoint.draft")
+    }
+
+    /// Where a checkpoint from elsewhere is put until it has been checked.
     pub fn download_path(&self) -> PathBuf {
-        self.0.path().join("download.draft")
+        self.folder.path().join("download.draft")
     }
 
     /// Newest first.
     pub fn ids(&self) -> Vec<TxId> {
-        let names = fs::read_dir(self.0.path())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name());
-        let mut ids: Vec<_> = names
-            .filter_map(|name| name.to_str()?.strip_prefix("checkpoint-")?.parse().ok())
-            .collect();
-        ids.sort_unstable_by(|a: &u64, b| b.cmp(a));
-        ids.into_iter().map(TxId).collect()
+        self.known.lock().ids.clone()
     }
 
     pub fn newest(&self) -> TxId {
-        self.ids().first().copied().unwrap_or_default()
+        self.known.lock().ids.first().copied().unwrap_or_default()
     }
 
-    /// The state in the newest checkpoint that passes its checksum. Those that fail are set aside.
-    pub fn open_newest(&self) -> io::Result<Option<(Position, impl BufRead)>> {
+    /// The newest checkpoint, if it was found damaged or gone and nothing has taken its place.
+    pub fn lost(&self) -> Option<TxId> {
+        let Known { ids, highest, .. } = &*self.known.lock();
+        (ids.first().copied().unwrap_or_default() < *highest).then_some(*highest)
+    }
+
+    /// Fails on a damaged checkpoint, which it sets aside.
+    pub fn verified(&self, id: TxId) -> io::Result<Verified> {
+        self.judge(id, Verified::open(&self.path_of(id)))
+    }
+
+    /// The newest checkpoint that is sound.
+    pub fn open_newest(&self) -> io::Result<Option<Verified>> {
         for id in self.ids() {
-            let path = self.path_of(id);
-            match verified(&path) {
+            match self.verified(id) {
                 Ok(found) => return Ok(Some(found)),
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof
-                    ) =>
-                {
-                    tracing::error!(%error, path = %path.display(), "setting a damaged checkpoint aside");
-                    fs::rename(&path, path.with_added_extension("damaged"))?;
-                }
-                Err(error) => return Err(disk::at(&path)(error)),
+                Err(error) if self.ids().contains(&id) => return Err(error),
+                Err(_) => {}
             }
         }
         Ok(None)
     }
 
-    pub fn draft(&self, save: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Draft> {
-        let draft = Draft {
-            file: File::create(self.draft_path())?,
-            digest: Digest::new(CrcAlgorithm::Crc32Iscsi),
-        };
-        let mut out = BufWriter::with_capacity(BUFFER_BYTES, draft);
-        out.write_all(&CHECKPOINT.header())?;
-        save(&mut out)?;
-        Ok(out.into_inner()?)
+    /// Rereads every checkpoint from the disk.
+    pub fn scrub(&self) {
+        for id in self.ids() {
+            drop(self.judge(id, Verified::open_uncached(&self.path_of(id))));
+        }
     }
 
-    pub fn publish(&self, mut draft: Draft, last: Position) -> io::Result<()> {
-        draft.write_all(&last.id.0.to_le_bytes())?;
-        draft.write_all(&last.epoch.0.to_le_bytes())?;
-        draft.file.write_all(&(draft.digest.finalize() as u32).to_le_bytes())?;
+    pub fn publish(&self, draft: Draft, last: Position) -> io::Result<()> {
+        draft.finish(last)?;
         self.install(&self.draft_path(), last.id)
     }
 
-    pub fn accept_download(&self) -> io::Result<()> {
-        let (last, _) = verified(&self.download_path())?;
-        self.install(&self.download_path(), last.id)
-    }
-
-    fn install(&self, draft: &Path, id: TxId) -> io::Result<()> {
+    pub fn install(&self, draft: &Path, id: TxId) -> io::Result<()> {
         disk::sync_file(&File::open(draft)?, draft)?;
-        fs::rename(draft, self.path_of(id))?;
-        disk::sync_dir(self.0.path())?;
-        self.ids().into_iter().skip(KEPT).try_for_each(|old| fs::remove_file(self.path_of(old)))
+        self.change(|| {
+            fs::rename(draft, self.path_of(id))?;
+            disk::sync_dir(self.folder.path())?;
+            self.list()?
+                .into_iter()
+                .skip(KEPT)
+                .try_for_each(|old| fs::remove_file(self.path_of(old)))
+        })
     }
 
-    fn draft_path(&self) -> PathBuf {
-        self.0.path().join("checkpoint.draft")
+    /// Clears up after `error`. On a full disk the older checkpoint makes room for the next try.
+    pub fn discard(&self, draft: &Path, error: &io::Error) {
+        drop(fs::remove_file(draft));
+        if let [newest, older, ..] = self.ids()[..]
+            && is_full(error)
+            && self.verified(newest).is_ok()
+        {
+            drop(self.change(|| {
+                self.remove_damaged()?;
+                fs::remove_file(self.path_of(older))
+            }));
+        }
     }
-}
 
-impl Write for Draft {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
-        self.digest.update(&bytes[..written]);
-        Ok(written)
+    fn judge(&self, id: TxId, opened: io::Result<Verified>) -> io::Result<Verified> {
+        let Err(error) = opened else { return opened };
+        let path = self.path_of(id);
+        self.change(|| {
+            if !is_damage(&error) {
+                return Ok(());
+            }
+            tracing::error!(%error, path = %path.display(), "setting a damaged checkpoint aside");
+            self.remove_damaged()?;
+            fs::rename(&path, path.with_added_extension("damaged"))
+        })?;
+        Err(disk::at(&path)(error))
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+    /// Removes those that a sound checkpoint has made needless.
+    fn remove_damaged(&self) -> io::Result<()> {
+        let needless = self.list_with(".damaged")?.into_iter().filter(|&id| id < self.newest());
+        needless
+            .into_iter()
+            .try_for_each(|id| fs::remove_file(self.path_of(id).with_added_extension("damaged")))
     }
-}
 
-/// Checks the whole file before any of it is believed, and returns its last record and a reader of
-/// the state.
-pub(super) fn verified(path: &Path) -> io::Result<(Position, impl BufRead + use<>)> {
-    let mut file = File::open(path)?;
-    let state_bytes =
-        file.metadata()?.len().saturating_sub(Format::HEADER_BYTES as u64 + TRAILER_BYTES);
-    let trailer_at = Format::HEADER_BYTES as u64 + state_bytes;
-    let mut trailer = [0; TRAILER_BYTES as usize];
-    file.read_exact_at(&mut trailer, trailer_at)?;
-
-    let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
-    io::copy(
-        &mut BufReader::with_capacity(BUFFER_BYTES, (&file).take(trailer_at + 16)),
-        &mut digest,
-    )?;
-    let mut trailer = &trailer[..];
-    let last = Position { id: TxId(trailer.get_u64_le()), epoch: Epoch(trailer.get_u64_le()) };
-    if trailer.get_u32_le() != digest.finalize() as u32 {
-        return Err(io::Error::new(io::ErrorKind::InvalidData, "fails its checksum"));
+    fn change(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        let _renaming = self.renaming.lock();
+        let (outcome, ids) = (change(), self.list()?);
+        let mut known = self.known.lock();
+        known.highest = known.highest.max(ids.first().copied().unwrap_or_default());
+        known.ids = ids;
+        outcome
     }
-    let mut header = [0; Format::HEADER_BYTES];
-    file.rewind()?;
-    file.read_exact(&mut header)?;
-    CHECKPOINT.check(&header)?;
-    Ok((last, BufReader::with_capacity(BUFFER_BYTES, file.take(state_bytes))))
+
+    fn list(&self) -> io::Result<Vec<TxId>> {
+        self.list_with("")
+    }
+
+    fn list_with(&self, suffix: &str) -> io::Result<Vec<TxId>> {
+        let id_in =
+            |name: &str| name.strip_prefix("checkpoint-")?.strip_suffix(suffix)?.parse().ok();
+        let mut ids = Vec::new();
+        for entry in fs::read_dir(self.folder.path())? {
+            ids.extend(entry?.file_name().to_str().and_then(id_in).map(TxId));
+        }
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(ids)
+    }
+
+    fn path_of(&self, id: TxId) -> PathBuf {
+        self.folder.path().join(format!("checkpoint-{:020}", id.0))
+    }
 }

@@ -10,8 +10,6 @@ use super::CHECKPOINT_PART;
 use crate::{TxId, Writer, client::Log};
 
 const PART_BYTES: usize = 512 << 10;
-/// With no writer, nodes cannot tell what is committed. A search that stalls starts again.
-const STALL: Duration = Duration::from_secs(2);
 
 /// Returns the id of the last part.
 pub(super) fn append(writer: &Writer, id: TxId, body: &[u8]) -> TxId {
@@ -37,12 +35,17 @@ fn part(id: TxId, number: usize, count: usize, bytes: &[u8]) -> Vec<u8> {
     part
 }
 
-/// The first whole checkpoint from which the rest of the log can be read.
-pub(super) async fn find_later_than(applied: TxId, log: &Log) -> Option<(TxId, Vec<u8>)> {
+/// The first whole checkpoint from which the rest of the log can be read. With no writer, nodes
+/// cannot tell what is committed, so it gives up when no record comes within `patience`.
+pub(super) async fn find_later_than(
+    applied: TxId,
+    patience: Duration,
+    log: &Log,
+) -> Option<(TxId, Vec<u8>)> {
     let (mut after, mut base, mut source) = (applied, applied, 0);
     let (mut body, mut expected) = (Vec::new(), (0, 0));
     loop {
-        let batch = timeout(STALL, log.read_committed(after, &mut source)).await.ok()?;
+        let batch = timeout(patience, log.read_committed(after, &mut source)).await.ok()?;
         if batch.start().id != after {
             base = batch.start().id;
         }

@@ -2,11 +2,14 @@
 
 mod checkpoints;
 mod driver;
+mod file;
 mod folder;
 mod in_log;
 mod pieces;
+mod saver;
 mod service;
 mod sharing;
+mod spool;
 
 use std::{
     io::{self, BufRead, Write},
@@ -23,13 +26,23 @@ use howdah_runtime::{
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub(crate) use self::in_log::fresh_start;
-pub use self::pieces::{Pieces, read_pieces, write_pieces};
-use self::{checkpoints::Checkpoints, driver::Driver, service::Service};
+use self::{
+    checkpoints::Checkpoints,
+    driver::{Driver, THE_JOURNAL},
+    saver::Saver,
+    service::Service,
+};
+pub use self::{
+    file::{Export, Redact, is_damage, verify_checkpoint},
+    pieces::{Pieces, read_pieces, write_pieces},
+};
 use crate::{
     Deposed, Epoch, TxId, Writer,
     client::{Log, Nodes},
-    proto::{AdoptRequest, checkpoints_server::CheckpointsServer, salvage_server::SalvageServer},
-    protocol::{Position, QUIET},
+    proto::{
+        AdoptRequest, Offered, checkpoints_server::CheckpointsServer, salvage_server::SalvageServer,
+    },
+    protocol::QUIET,
 };
 
 /// The first byte of a record. An epoch's opening record is empty.
@@ -117,7 +130,7 @@ enum Order {
     /// Answered once the state has this record.
     Reach(TxId, Answer<()>),
     /// Asks for the last record in the state.
-    Offer(Answer<Position>),
+    Offer(Answer<Offered>),
     Adopt(AdoptRequest, Answer<()>),
 }
 
@@ -156,16 +169,16 @@ impl Master {
     }
 
     /// Runs until the daemon's shutdown, before which an active master hands over. It keeps the
-    /// daemon's health: ready once the state is loaded and the journal answers. It needs tokio's multi-threaded runtime.
+    /// daemon's health: ready once the state has caught up with the journal. It needs tokio's multi-threaded runtime.
     pub async fn run(self, machine: Arc<dyn StateMachine>) -> Result<(), MasterError> {
         let Self { daemon, options, checkpoints, orders, electing, handle } = self;
-        daemon.health.set_waiting("a majority of formatted JournalNodes");
+        daemon.health.set_waiting(THE_JOURNAL);
         let nodes = Nodes::new(&daemon.tls, &options.journal_nodes);
         let identify = async {
             tokio::select! {
                 id = nodes.cluster_id() => checkpoints.stamp(&id).map(|()| id),
                 // Such a folder needs no journal to load, so that it can be salvaged.
-                id = checkpoints.stamped() => id,
+                id = checkpoints.stamped() => Ok(id),
             }
         };
         let Some(id) = daemon.shutdown.run_until_cancelled(identify).await else { return Ok(()) };
@@ -175,18 +188,18 @@ impl Master {
         let log = Log::new(nodes, &id, &options.log);
         let _sharing =
             tokio_util::task::AbortOnDropHandle::new(spawn(checkpoints.clone().share(log.clone())));
-        let after_bytes = options.checkpoint_after_bytes;
-        Driver::new(
+        let driver = Driver {
             daemon,
             log,
-            id,
+            cluster_id: id,
             machine,
             checkpoints,
-            after_bytes,
-            (electing, handle.floor.subscribe()),
-        )
-        .run(orders)
-        .await
+            saver: Saver::new(options.checkpoint_after_bytes),
+            electing,
+            floor: handle.floor.subscribe(),
+            progress: Default::default(),
+        };
+        driver.run(orders).await
     }
 }
 
@@ -220,26 +233,31 @@ impl MasterHandle {
         self.ask(Order::Checkpoint).await
     }
 
-    /// Gets a checkpoint that reaches the committed record `id`. A standby writes it, if one can.
+    /// Gets a new checkpoint that reaches the committed record `id`. A standby writes it, if one can.
     pub async fn checkpoint_through(&self, id: TxId) -> io::Result<()> {
-        let (folder, sharing) = self.checkpoints.folder()?;
-        if folder.newest() < id {
-            sharing.request(id).await;
-        }
-        if folder.newest() < id {
+        if !self.checkpoints.folder()?.1.request(id).await {
             self.checkpoint().await?;
         }
         Ok(())
     }
 
-    /// The whole file of such a checkpoint.
-    pub async fn export(&self, id: TxId) -> io::Result<Pieces> {
-        self.checkpoint_through(id).await?;
+    /// A checkpoint that reaches the committed record `id`, to be kept elsewhere.
+    pub async fn export(&self, id: TxId, redact: Redact) -> io::Result<Export> {
         let folder = self.checkpoints.folder()?.0;
-        let path = folder.path_of(folder.newest());
-        let file =
-            blocking(move || folder::verified(&path).and_then(|_| std::fs::File::open(path)));
-        Ok(read_pieces(file.await?))
+        let open = || {
+            let folder = folder.clone();
+            blocking(move || {
+                let newest = folder.open_newest()?.filter(|it| it.last.id >= id);
+                newest.ok_or_else(|| io::Error::other("its checkpoint is damaged"))?.export(redact)
+            })
+        };
+        if folder.newest() >= id
+            && let Ok(export) = open().await
+        {
+            return Ok(export);
+        }
+        self.checkpoint_through(id).await?;
+        open().await
     }
 
     /// The last record in this master's newest checkpoint file.
@@ -251,7 +269,7 @@ impl MasterHandle {
     pub async fn import(&self, id: &ClusterId, file: Pieces) -> io::Result<()> {
         let (folder, sharing) = self.checkpoints.folder()?;
         folder.stamp(id)?;
-        sharing.import(file).await
+        sharing.import(file, true).await
     }
 
     async fn ask<T>(&self, order: impl FnOnce(Answer<T>) -> Order) -> io::Result<T> {

@@ -1,7 +1,7 @@
 //! What a master with a checkpoint folder serves: its checkpoints to its peers, and its state to an
 //! operator who is rebuilding the journal.
 
-use std::{fs::File, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use howdah_host::task::{block_in_place, blocking};
@@ -9,7 +9,7 @@ use howdah_runtime::ClusterId;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status};
 
-use super::{MasterHandle, Order, folder::CheckpointFolder, read_pieces};
+use super::{MasterHandle, Order, folder::CheckpointFolder};
 use crate::{
     TxId,
     proto::{checkpoints_server::Checkpoints, salvage_server::Salvage, *},
@@ -31,31 +31,43 @@ impl Checkpoints for Service {
     type DownloadStream = BoxStream<'static, Result<CheckpointPiece, Status>>;
 
     async fn newest(&self, _: Request<NewestRequest>) -> Reply<CheckpointId> {
+        if self.master.checkpoints.situation().has_disk_fault {
+            return Err(disk_fault());
+        }
         Ok(Response::new(CheckpointId { id: self.folder.newest().0 }))
     }
 
     async fn make(&self, request: Request<CheckpointId>) -> Reply<Done> {
         let caught_up = self.master.ask(|done| Order::Reach(TxId(request.get_ref().id), done));
         timeout(CATCH_UP, caught_up).await.map_err(|_| Status::unavailable("far behind"))??;
-        self.master.checkpoint().await?;
-        Ok(Response::new(Done {}))
+        let mut situation = self.master.checkpoints.folder()?.1.situation.subscribe();
+        tokio::select! {
+            biased;
+            _ = situation.wait_for(|it| it.has_disk_fault) => Err(disk_fault()),
+            made = self.master.checkpoint() => Ok(made.map(|_| Response::new(Done {}))?),
+        }
     }
 
     async fn download(&self, request: Request<CheckpointId>) -> Reply<Self::DownloadStream> {
-        let path = self.folder.path_of(TxId(request.get_ref().id));
-        let file = blocking(move || File::open(path)).await?;
-        let pieces = read_pieces(file).map_ok(|bytes| CheckpointPiece { bytes });
+        let (folder, id) = (self.folder.clone(), TxId(request.get_ref().id));
+        // Only this master can replace one that is damaged, so it must be the one to notice.
+        let file = blocking(move || folder.verified(id)).await?;
+        let pieces = file.into_pieces().map_ok(|bytes| CheckpointPiece { bytes });
         Ok(Response::new(pieces.err_into().boxed()))
     }
 }
 
+fn disk_fault() -> Status {
+    Status::unavailable("this master's disk hangs or fails")
+}
+
 #[tonic::async_trait]
 impl Salvage for Service {
-    async fn offer(&self, _: Request<OfferRequest>) -> Reply<Position> {
+    async fn offer(&self, _: Request<OfferRequest>) -> Reply<Offered> {
         // With neither a stamp nor a journal, the master has not begun to take orders.
-        Ok(Response::new(match self.folder.cluster_id()? {
-            Some(_) => self.master.ask(Order::Offer).await?.into(),
-            None => Position::default(),
+        Ok(Response::new(match self.folder.cluster_id() {
+            Some(_) => self.master.ask(Order::Offer).await?,
+            None => Offered::default(),
         }))
     }
 

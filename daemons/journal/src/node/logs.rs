@@ -6,7 +6,7 @@ use std::{
     collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
 };
 
 use howdah_host::{
@@ -22,22 +22,31 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tonic::Status;
 
-use super::segments::Segments;
+use super::{
+    reserve::{Reserve, ReservedStore},
+    segments::Segments,
+};
 use crate::{
-    proto::{AppendRequest, Batch, Contents, LogName, LogSummary, append_reply::Outcome},
-    protocol::{LEASE, Replica},
+    probe::probe,
+    proto::{AppendRequest, Batch, Contents, LogName, LogSummary, Room, append_reply::Outcome},
+    protocol::{LEASE, Position, Replica},
 };
 
 pub(super) struct Log {
-    pub replica: Replica<Segments>,
+    pub replica: Replica<ReservedStore>,
     pub committed: Notify,
     pub released: Notify,
+    pub trimming: Arc<tokio::sync::Mutex<()>>,
 }
 
 pub(super) struct Logs {
     folder: Folder,
     health: Health,
     state: Mutex<State>,
+    reserve: Arc<Reserve>,
+    pub is_hung: AtomicBool,
+    /// A read has met a damaged frame.
+    pub damage_seen: Notify,
 }
 
 struct State {
@@ -49,14 +58,15 @@ struct State {
 }
 
 impl Logs {
-    pub fn open(dir: &Path, health: Health) -> io::Result<Self> {
-        let folder = Folder::open(dir)?;
+    pub fn open(folder: Folder, health: Health) -> io::Result<Self> {
         let state = State {
             cluster_id: folder.cluster_id()?,
             logs: None,
             forgotten_leases_end: Instant::now() + LEASE,
         };
-        let logs = Self { folder, health, state: Mutex::new(state) };
+        let (reserve, (is_hung, damage_seen)) =
+            (Arc::new(Reserve::open(folder.path())), Default::default());
+        let logs = Self { folder, health, state: Mutex::new(state), reserve, is_hung, damage_seen };
         let mut state = logs.state.lock();
         match state.cluster_id.clone() {
             Some(id) => {
@@ -80,7 +90,34 @@ impl Logs {
             None => {}
         }
         drop(state);
+        logs.reserve.refill()?;
         Ok(logs)
+    }
+
+    pub fn room(&self) -> Room {
+        self.reserve.room()
+    }
+
+    pub fn probe(&self) -> io::Result<()> {
+        let id = self.state.lock().cluster_id.clone();
+        probe(&self.folder, id.as_ref())?;
+        self.reserve.refill().map(drop)
+    }
+
+    /// Says whether the log should be trimmed further, for the disk not to fill.
+    pub fn trim(&self, log: &Log, through: Position) -> io::Result<bool> {
+        log.replica.note_committed(through);
+        log.replica.trim(through.id)?;
+        let available = self.reserve.refill()?;
+        let trimmable = log.replica.with_store(|store, _| store.segments.trimmable_bytes());
+        Ok(available < trimmable * 2)
+    }
+
+    pub fn all(&self) -> Vec<(LogName, Arc<Log>)> {
+        let state = self.state.lock();
+        let cluster_id = state.cluster_id.as_ref().map(ClusterId::to_string).unwrap_or_default();
+        let named = |name: &String| LogName { cluster_id: cluster_id.clone(), name: name.clone() };
+        state.logs.iter().flatten().map(|(name, log)| (named(name), log.clone())).collect()
     }
 
     pub fn contents(&self) -> Contents {
@@ -123,7 +160,7 @@ impl Logs {
         if !is_log_name(name) {
             return Err(Status::invalid_argument(format!("{name:?} is not a log's name")));
         }
-        let log = open_log(&self.logs_dir().join(name), *forgotten_leases_end)?;
+        let log = self.open_log(&self.logs_dir().join(name), *forgotten_leases_end)?;
         logs.insert(name.clone(), log.clone());
         Ok(log)
     }
@@ -184,7 +221,7 @@ impl Logs {
         let draft = self.empty_folder("logs.rebuilt")?;
         names
             .iter()
-            .try_for_each(|name| restart(&*open_log(&draft.join(name), Instant::now())?))?;
+            .try_for_each(|name| restart(&*self.open_log(&draft.join(name), Instant::now())?))?;
         self.install(&mut state, &draft)
     }
 
@@ -222,7 +259,7 @@ impl Logs {
             let entry = entry?;
             logs.insert(
                 entry.file_name().to_string_lossy().into_owned(),
-                open_log(&entry.path(), state.forgotten_leases_end)?,
+                self.open_log(&entry.path(), state.forgotten_leases_end)?,
             );
         }
         state.logs = Some(logs);
@@ -232,12 +269,18 @@ impl Logs {
     fn logs_dir(&self) -> PathBuf {
         self.folder.path().join("logs")
     }
-}
 
-fn open_log(dir: &Path, lease_end: Instant) -> io::Result<Arc<Log>> {
-    let (segments, promised, history) = Segments::open(dir)?;
-    let replica = Replica::new(segments, promised, history, random(), lease_end);
-    Ok(Arc::new(Log { replica, committed: Notify::new(), released: Notify::new() }))
+    fn open_log(&self, dir: &Path, lease_end: Instant) -> io::Result<Arc<Log>> {
+        let (segments, promised, history) = Segments::open(dir)?;
+        let store = ReservedStore { segments, reserve: self.reserve.clone() };
+        let replica = Replica::new(store, promised, history, random(), lease_end);
+        Ok(Arc::new(Log {
+            replica,
+            committed: Notify::new(),
+            released: Notify::new(),
+            trimming: Arc::default(),
+        }))
+    }
 }
 
 /// A log's name becomes a folder's.

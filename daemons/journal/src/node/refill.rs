@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io, path::Path, time::Duration};
 
 use howdah_host::task::block_in_place;
-use howdah_runtime::{ClusterId, Daemon, settings::Peer};
+use howdah_runtime::{ClusterId, Health, disk::Folder};
 use tokio::time::sleep;
 
 use super::{
@@ -12,29 +12,49 @@ use super::{
 };
 use crate::{
     client::Nodes,
+    probe::{DAMAGED_STAMP, readable_stamp},
     proto::{Contents, LogName},
     protocol::{Epoch, History, LEASE, Position, Store, peers_to_recover_from},
 };
 
 const RETRY: Duration = Duration::from_millis(500);
 
-pub(super) async fn until_voting(logs: &Logs, daemon: &Daemon, all: &[Peer]) -> io::Result<()> {
+/// Replaces a damaged stamp with the peers' own. The logs beside it stay as good as they were.
+pub(super) async fn learn_stamp(folder: &Folder, peers: &Nodes, health: &Health) -> io::Result<()> {
+    while block_in_place(|| readable_stamp(folder))?.is_none()
+        && folder.path().join(DAMAGED_STAMP).exists()
+    {
+        health.set_waiting("a peer to give the cluster's id, as its own stamp is damaged");
+        match agreed_id(&voters(peers).await) {
+            Some(id) => block_in_place(|| folder.stamp(&id))?,
+            None => sleep(RETRY).await,
+        }
+    }
+    Ok(())
+}
+
+async fn voters(peers: &Nodes) -> Vec<(usize, Contents)> {
+    let answers = peers.list().await.into_iter().enumerate();
+    answers.filter_map(|(peer, answer)| Some((peer, answer.ok().filter(|it| it.voting)?))).collect()
+}
+
+/// `nodes` counts this one too.
+pub(super) async fn until_voting(
+    logs: &Logs,
+    peers: &Nodes,
+    nodes: usize,
+    health: &Health,
+) -> io::Result<()> {
     // Whatever this node acknowledged before is, by then, either with its peers or no longer counted.
     sleep(LEASE).await;
-    let peers =
-        all.iter().filter(|peer| peer.name != daemon.instance.name).map(|peer| &peer.address);
-    let peers = Nodes::new(&daemon.tls, peers);
     while !logs.contents().voting {
-        let answers = peers.list().await.into_iter().enumerate();
-        let voters: Vec<_> = answers
-            .filter_map(|(peer, answer)| Some((peer, answer.ok().filter(|it| it.voting)?)))
-            .collect();
+        let voters = voters(peers).await;
         if let Some(id) =
-            agreed_id(&voters).filter(|_| voters.len() >= peers_to_recover_from(all.len()))
+            agreed_id(&voters).filter(|_| voters.len() >= peers_to_recover_from(nodes))
             && let Some(draft) = logs.begin_refill(&id)?
         {
-            daemon.health.set_waiting("its logs to be copied from its peers");
-            if copy_logs(&peers, &voters, &id, &draft).await? {
+            health.set_waiting("its logs to be copied from its peers");
+            if copy_logs(peers, &voters, &id, &draft).await? {
                 block_in_place(|| logs.finish_refill(&draft))?;
                 tracing::info!("copied the logs from peers");
                 break;
@@ -42,7 +62,7 @@ pub(super) async fn until_voting(logs: &Logs, daemon: &Daemon, all: &[Peer]) -> 
         }
         sleep(RETRY).await;
     }
-    daemon.health.set_ready();
+    health.set_ready();
     Ok(())
 }
 

@@ -16,6 +16,7 @@ use prost::Message;
 
 use super::frame;
 use crate::{
+    probe::{forget_cached, is_full},
     proto::Batch,
     protocol::{BATCH_BYTES, Epoch, History, Store, TxId, weight},
 };
@@ -33,6 +34,7 @@ pub(crate) struct Sizes {
 pub(crate) struct Segments {
     sizes: Sizes,
     dir: PathBuf,
+    promised: Epoch,
     files: BTreeMap<u64, File>,
     /// The frames that hold the log, in order. Each ends where the next starts.
     frames: VecDeque<FrameRef>,
@@ -56,9 +58,10 @@ impl Segments {
     }
 
     pub fn open_sized(dir: &Path, sizes: Sizes) -> io::Result<(Self, Epoch, History)> {
-        disk::create_dir(dir)?;
         let mut numbers = Vec::new();
-        for entry in fs::read_dir(dir)? {
+        // A new log gets its folder with its first promise, so opening it waits for no sync.
+        let entries = dir.try_exists()?.then(|| fs::read_dir(dir)).transpose()?;
+        for entry in entries.into_iter().flatten() {
             let name = entry?.file_name();
             numbers.extend(
                 name.to_str().and_then(|name| name.strip_suffix(".log")?.parse::<u64>().ok()),
@@ -69,6 +72,7 @@ impl Segments {
         let mut log = Self {
             sizes,
             dir: dir.to_owned(),
+            promised: Epoch(0),
             files: BTreeMap::new(),
             frames: VecDeque::new(),
             end: 0,
@@ -89,7 +93,60 @@ impl Segments {
             None if numbers.is_empty() => 0,
             None => return Err(disk::at(dir)(damaged("has records but no promise"))),
         };
+        log.promised = Epoch(promised);
         Ok((log, Epoch(promised), history))
+    }
+
+    pub fn promised(&self) -> Epoch {
+        self.promised
+    }
+
+    /// The size of the segments that a trim could remove.
+    pub fn trimmable_bytes(&self) -> u64 {
+        self.files.len().saturating_sub(1) as u64 * self.sizes.segment_bytes
+    }
+
+    /// Mends all but the frames, from memory, and makes the next read of those come from the disk.
+    pub fn begin_scrub(&mut self) -> io::Result<()> {
+        for (&segment, file) in &self.files {
+            let (path, mut header) = (self.path_of(segment), [0; Format::HEADER_BYTES]);
+            // One that was deleted under us would be missed at the next start.
+            path.metadata().map_err(disk::at(&path))?;
+            forget_cached(file);
+            if file.read_exact_at(&mut header, 0).is_err() || header != SEGMENT.header() {
+                tracing::error!(path = %path.display(), "writing a damaged header again");
+                file.write_all_at(&SEGMENT.header(), 0)?;
+                disk::sync_file(file, &path)?;
+            }
+        }
+        let saved = PROMISE.read(&self.dir.join("promise")).ok().flatten();
+        if self.promised == Epoch(0) || saved.is_some_and(|it| it == self.promised.0.to_le_bytes())
+        {
+            return Ok(());
+        }
+        tracing::error!(dir = %self.dir.display(), "writing a damaged promise again");
+        self.save_promise(self.promised).or_else(|it| if is_full(&it) { Ok(()) } else { Err(it) })
+    }
+
+    /// The frame that holds the record after `after` has those after the first id, through the
+    /// second. `last` is the log's last.
+    pub fn span(&self, after: TxId, last: TxId) -> (TxId, TxId) {
+        let index = self.frame_after(after);
+        let start_of = |index| self.frames.get(index).map_or(last, |frame: &FrameRef| frame.after);
+        (start_of(index), start_of(index + 1))
+    }
+
+    /// Writes `batch` over the frame that held just its records. Says whether there is one.
+    pub fn mend(&mut self, batch: &Batch, last: TxId) -> io::Result<bool> {
+        let (after, through) = (batch.start().id, batch.end().id);
+        let Some(old) = self.frames.get(self.frame_after(after)) else { return Ok(false) };
+        let frame = frame::encode(batch, old.offset.into());
+        if self.span(after, last) != (after, through) || frame.len() != old.bytes as usize {
+            return Ok(false);
+        }
+        let file = &self.files[&old.segment];
+        file.write_all_at(&frame, old.offset.into())?;
+        disk::sync_file(file, &self.path_of(old.segment)).map(|()| true)
     }
 
     fn scan(&mut self, segment: u64, is_last: bool, history: &mut History) -> io::Result<()> {
@@ -176,7 +233,10 @@ impl Segments {
 
 impl Store for Segments {
     fn save_promise(&mut self, epoch: Epoch) -> io::Result<()> {
-        PROMISE.write(&self.dir.join("promise"), &epoch.0.to_le_bytes())
+        disk::create_dir(&self.dir)?;
+        PROMISE.write(&self.dir.join("promise"), &epoch.0.to_le_bytes())?;
+        self.promised = epoch;
+        Ok(())
     }
 
     fn write(&mut self, batch: &Batch, continues: bool) -> io::Result<()> {
@@ -210,10 +270,11 @@ impl Store for Segments {
             if bytes > BATCH_BYTES {
                 break;
             }
-            let next = self.read_frame(index)?;
-            if next.epoch != batch.epoch {
+            // Damage is reported by the read that starts at it.
+            let Some(next) = self.read_frame(index).ok().filter(|it| it.epoch == batch.epoch)
+            else {
                 break;
-            }
+            };
             batch.records.extend(next.records);
         }
         Ok(batch)

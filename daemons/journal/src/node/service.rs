@@ -1,6 +1,10 @@
 //! A JournalNode's gRPC methods.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use futures::{
     StreamExt, TryStreamExt,
@@ -20,8 +24,9 @@ use tonic::{Request, Response, Status, Streaming};
 use super::logs::{Log, Logs};
 use crate::{
     master::fresh_start,
+    probe::is_full,
     proto::*,
-    protocol::{LEASE, QUIET, TxId},
+    protocol::{self, Epoch, LEASE, QUIET, TxId},
 };
 
 /// How long `Probe` and `Read` wait for news.
@@ -43,17 +48,23 @@ impl Service {
         (Self { logs, calls, failures }, receiver)
     }
 
+    fn check_disk(&self) -> Result<(), Status> {
+        match self.logs.is_hung.load(Ordering::Relaxed) {
+            true => Err(Status::unavailable("this JournalNode's disk hangs")),
+            false => Ok(()),
+        }
+    }
+
     async fn on_disk<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> Reply<T> {
+        self.check_disk()?;
         let failures = self.failures.clone();
         // The failure is sent from the blocking thread, which runs on even if the caller hangs up.
         let task = blocking(move || match work() {
             Ok(value) => Ok(Response::new(value)),
-            Err(error) if error.kind() == io::ErrorKind::StorageFull => {
-                Err(Status::resource_exhausted(error.to_string()))
-            }
+            Err(error) if is_full(&error) => Err(Status::resource_exhausted(error.to_string())),
             Err(error) => {
                 let status = Status::data_loss(error.to_string());
                 drop(failures.try_send(error));
@@ -67,7 +78,8 @@ impl Service {
         let log = self.logs.get(request.log.as_ref())?;
         let append =
             move || log.replica.append(request).inspect(|_| log.committed.notify_waiters());
-        Ok(self.calls.time("journalAppend", self.on_disk(append)).await?.into_inner())
+        let reply = self.calls.time("journalAppend", self.on_disk(append)).await?.into_inner();
+        Ok(AppendReply { room: self.logs.room().into(), ..reply })
     }
 
     /// For work that may be refused, which is no failure of the disk.
@@ -122,15 +134,18 @@ impl writing_server::Writing for Service {
     async fn promise(&self, request: Request<PromiseRequest>) -> Reply<PromiseReply> {
         let request = request.into_inner();
         let log = self.logs.get(request.log.as_ref())?;
-        self.on_disk(move || log.replica.promise(request.claim.unwrap_or_default(), Instant::now()))
-            .await
+        let claim = request.claim.unwrap_or_default();
+        match log.replica.promise_again(claim, Instant::now()) {
+            Some(reply) => Ok(Response::new(reply)),
+            None => self.on_disk(move || log.replica.promise(claim, Instant::now())).await,
+        }
     }
 
     async fn renew(&self, request: Request<RenewRequest>) -> Reply<RenewReply> {
         let log = self.logs.get(request.get_ref().log.as_ref())?;
         let reply = log.replica.renew(request.get_ref(), Instant::now());
         log.committed.notify_waiters();
-        Ok(Response::new(reply))
+        Ok(Response::new(RenewReply { room: self.logs.room().into(), ..reply }))
     }
 
     async fn release(&self, request: Request<ReleaseRequest>) -> Reply<Done> {
@@ -161,10 +176,17 @@ impl writing_server::Writing for Service {
         Ok(Response::new(replies.boxed()))
     }
 
-    async fn trim(&self, request: Request<TrimRequest>) -> Reply<Done> {
-        let log = self.logs.get(request.get_ref().log.as_ref())?;
-        self.on_disk(move || log.replica.trim(TxId(request.get_ref().through)).map(|()| Done {}))
-            .await
+    async fn trim(&self, request: Request<TrimRequest>) -> Reply<TrimReply> {
+        let TrimRequest { log, through, epoch } = request.into_inner();
+        let (logs, log) = (self.logs.clone(), self.logs.get(log.as_ref())?);
+        let through = protocol::Position { epoch: Epoch(epoch), id: TxId(through) };
+        // Masters ask every second, and must not fill the threads behind a slow disk.
+        let turn = log.trimming.clone().lock_owned().await;
+        self.on_disk(move || {
+            let _turn = turn;
+            Ok(TrimReply { is_pressed: logs.trim(&log, through)? })
+        })
+        .await
     }
 }
 
@@ -183,14 +205,19 @@ impl reading_server::Reading for Service {
                 return Ok(Response::new(ReadReply { batch: None }));
             }
         }
-        self.on_disk(move || Ok(ReadReply { batch: log.replica.read(after, committed_only)? }))
-            .await
+        let read = self.on_disk(move || Ok(log.replica.read(after, committed_only))).await?;
+        let batch = read.into_inner().map_err(|error| {
+            self.logs.damage_seen.notify_one();
+            Status::data_loss(error.to_string())
+        })?;
+        Ok(Response::new(ReadReply { batch }))
     }
 }
 
 #[tonic::async_trait]
 impl inventory_server::Inventory for Service {
     async fn list(&self, _: Request<ListRequest>) -> Reply<Contents> {
+        self.check_disk()?;
         Ok(Response::new(self.logs.contents()))
     }
 }

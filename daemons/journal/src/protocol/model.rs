@@ -73,6 +73,8 @@ enum Event {
     Stand {
         epoch: u64,
     },
+    /// The candidate has had no majority in time, and counts afresh.
+    AskAgain,
     Promise {
         node: usize,
     },
@@ -117,7 +119,7 @@ impl World {
         // A candidate may have missed the latest promise.
         let mut events: Vec<_> =
             (promised.max(1)..=promised + 1).map(|epoch| Event::Stand { epoch }).collect();
-        events.extend([Event::LateReplyArrives, Event::ALeasePasses]);
+        events.extend([Event::AskAgain, Event::LateReplyArrives, Event::ALeasePasses]);
         events.extend((0..self.writers.len()).map(|writer| Event::Append { writer }));
         for node in 0..NODES.min(self.touched + 1) {
             events.extend([Event::Promise { node }, Event::Wipe { node }, Event::Refill { node }]);
@@ -141,6 +143,11 @@ impl World {
                 self.left.candidates = self.left.candidates.checked_sub(1)?;
                 let claim = Claim { epoch, nonce: self.left.candidates };
                 self.candidate = Some((claim, Election::new(claim, NODES, now)));
+            }
+            Event::AskAgain => {
+                let (claim, election) =
+                    self.candidate.as_mut().filter(|it| now >= it.1.deadline())?;
+                *election = Election::new(*claim, NODES, now);
             }
             Event::Promise { node } => {
                 let (claim, election) = self.candidate.as_mut()?;

@@ -5,7 +5,7 @@ use std::io;
 use howdah_host::clock::Instant;
 use parking_lot::Mutex;
 
-use super::{Epoch, GRACE, History, LEASE, QUIET, TxId};
+use super::{Epoch, GRACE, History, LEASE, Position, QUIET, TxId};
 use crate::proto::{
     AppendReply, AppendRequest, Batch, Claim, Done, ProbeReply, PromiseReply, RenewReply,
     RenewRequest, append_reply::Outcome,
@@ -32,6 +32,8 @@ pub(crate) struct Replica<S> {
 #[cfg_attr(test, derive(Clone, Hash))]
 struct State {
     promised: Epoch,
+    /// The promise that the disk has, which lags while it is slow or full.
+    saved: Epoch,
     history: History,
     committed: TxId,
     lease_holder: Claim,
@@ -41,6 +43,16 @@ struct State {
 }
 
 impl State {
+    fn is_promised_to(&self, claim: Claim) -> bool {
+        self.lease_holder == claim && self.promised == Epoch(claim.epoch)
+    }
+
+    fn note_committed(&mut self, position: Position) {
+        if self.history.holds(position) {
+            self.committed = self.committed.max(position.id);
+        }
+    }
+
     fn grant(&mut self, claim: Claim, now: Instant) {
         (self.lease_holder, self.is_cut) = (claim, false);
         self.lease_end = self.lease_end.max(now + LEASE);
@@ -56,7 +68,15 @@ impl<S: Store> Replica<S> {
         lease_end: Instant,
     ) -> Self {
         let (committed, lease_holder) = (history.base().id, Claim::default());
-        let state = State { promised, history, committed, lease_holder, lease_end, is_cut: false };
+        let state = State {
+            promised,
+            saved: promised,
+            history,
+            committed,
+            lease_holder,
+            lease_end,
+            is_cut: false,
+        };
         Self { incarnation, store: Mutex::new(store), state: Mutex::new(state) }
     }
 
@@ -79,11 +99,27 @@ impl<S: Store> Replica<S> {
         ProbeReply { vacant: now >= state.lease_end, promised: state.promised.0, quiet }
     }
 
+    /// A candidate may ask again, and so keep its lease while a slow disk saves the promise. Once
+    /// that is done, this answers without waiting for the disk.
+    pub fn promise_again(&self, claim: Claim, now: Instant) -> Option<PromiseReply> {
+        let mut state = self.state.lock();
+        if !state.is_promised_to(claim) {
+            return None;
+        }
+        state.grant(claim, now);
+        let shape = Some((&state.history).into());
+        (state.saved == state.promised).then_some(PromiseReply { shape })
+    }
+
     pub fn promise(&self, claim: Claim, now: Instant) -> io::Result<PromiseReply> {
         let mut store = self.store.lock();
+        if let Some(reply) = self.promise_again(claim, now) {
+            return Ok(reply);
+        }
         let shape = {
             let mut state = self.state.lock();
-            if Epoch(claim.epoch) <= state.promised || now < state.lease_end {
+            let is_taken = Epoch(claim.epoch) <= state.promised || now < state.lease_end;
+            if is_taken && !state.is_promised_to(claim) {
                 return Ok(PromiseReply { shape: None });
             }
             // From here no older writer can renew, though the disk has yet to hear of it.
@@ -92,6 +128,7 @@ impl<S: Store> Replica<S> {
             (&state.history).into()
         };
         store.save_promise(Epoch(claim.epoch))?;
+        self.state.lock().saved = Epoch(claim.epoch);
         Ok(PromiseReply { shape: Some(shape) })
     }
 
@@ -103,11 +140,8 @@ impl<S: Store> Replica<S> {
         if granted {
             state.grant(claim, now);
         }
-        let committed = request.committed.unwrap_or_default().into();
-        if state.history.holds(committed) {
-            state.committed = state.committed.max(committed.id);
-        }
-        RenewReply { granted, incarnation: self.incarnation }
+        state.note_committed(request.committed.unwrap_or_default().into());
+        RenewReply { granted, incarnation: self.incarnation, ..RenewReply::default() }
     }
 
     pub fn release(&self, claim: Claim, now: Instant) {
@@ -126,7 +160,8 @@ impl<S: Store> Replica<S> {
     }
 
     pub fn append(&self, request: AppendRequest) -> io::Result<AppendReply> {
-        Ok(AppendReply { incarnation: self.incarnation, outcome: Some(self.accept(request)?) })
+        let outcome = Some(self.accept(request)?);
+        Ok(AppendReply { incarnation: self.incarnation, outcome, ..AppendReply::default() })
     }
 
     fn accept(&self, request: AppendRequest) -> io::Result<Outcome> {
@@ -147,12 +182,13 @@ impl<S: Store> Replica<S> {
         {
             return Ok(Outcome::Mismatch((&state.history).into()));
         }
-        let missed_the_election = epoch > state.promised;
+        let missed_the_election = epoch > state.saved;
         drop(state);
 
         if missed_the_election {
             store.save_promise(epoch)?;
-            self.state.lock().promised = epoch;
+            let mut state = self.state.lock();
+            (state.promised, state.saved) = (epoch, epoch);
         }
         if !batch.records.is_empty() {
             store.write(&batch, continues)?;
@@ -182,6 +218,16 @@ impl<S: Store> Replica<S> {
         Ok(Some(batch))
     }
 
+    pub fn note_committed(&self, position: Position) {
+        self.state.lock().note_committed(position);
+    }
+
+    /// For upkeep of the files that leaves the log as it is.
+    pub fn with_store<T>(&self, work: impl FnOnce(&mut S, &History) -> T) -> T {
+        let mut store = self.store.lock();
+        work(&mut store, &self.summary().1)
+    }
+
     pub fn trim(&self, through: TxId) -> io::Result<()> {
         let mut store = self.store.lock();
         // Beyond what this node knows to be committed, its records may not be the checkpoint's.
@@ -204,5 +250,70 @@ impl<S: Clone> Clone for Replica<S> {
 impl<S> std::hash::Hash for Replica<S> {
     fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
         (self.incarnation, &*self.state.lock()).hash(hasher);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Its first promise finds no room.
+    #[derive(Default)]
+    struct Disk {
+        tries: u32,
+        promised: Epoch,
+    }
+
+    impl Store for Disk {
+        fn save_promise(&mut self, epoch: Epoch) -> io::Result<()> {
+            self.tries += 1;
+            if self.tries == 1 {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            self.promised = epoch;
+            Ok(())
+        }
+
+        fn write(&mut self, _: &Batch, _: bool) -> io::Result<()> {
+            Ok(())
+        }
+
+        fn read(&self, _: TxId) -> io::Result<Batch> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+
+        fn trim(&mut self, id: TxId) -> io::Result<TxId> {
+            Ok(id)
+        }
+    }
+
+    const CLAIM: Claim = Claim { epoch: 1, nonce: 1 };
+
+    fn with_unsaved_promise(now: Instant) -> Replica<Disk> {
+        let replica = Replica::new(Disk::default(), Epoch(0), History::default(), 0, now);
+        replica.promise(CLAIM, now).unwrap_err();
+        replica
+    }
+
+    #[test]
+    fn a_candidate_keeps_its_lease_while_a_slow_disk_saves_its_promise() {
+        let now = Instant::now();
+        let (replica, later) = (with_unsaved_promise(now), now + LEASE * 5);
+        assert_eq!(replica.promise_again(CLAIM, later), None);
+        assert!(!replica.probe(later + LEASE / 2).vacant);
+
+        assert!(replica.promise(CLAIM, later).unwrap().shape.is_some());
+        assert!(replica.promise_again(CLAIM, later).unwrap().shape.is_some());
+        let rival = Claim { nonce: 2, ..CLAIM };
+        assert_eq!(replica.promise_again(rival, later), None);
+        assert_eq!(replica.promise(rival, later + LEASE).unwrap().shape, None);
+    }
+
+    #[test]
+    fn no_record_is_stored_before_its_epochs_promise() {
+        let replica = with_unsaved_promise(Instant::now());
+        let batch = Some(Batch { previous: None, epoch: 1, records: vec![Default::default()] });
+        replica.append(AppendRequest { epoch: 1, batch, ..AppendRequest::default() }).unwrap();
+        assert_eq!(replica.with_store(|disk, _| disk.promised), Epoch(1));
     }
 }

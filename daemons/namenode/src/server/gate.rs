@@ -4,7 +4,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use howdah_auth::BlockKeys;
-use howdah_journal::{Gate, Writer};
+use howdah_journal::{Gate, Room, Writer};
 use howdah_runtime::access;
 use prost::Message;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -79,18 +79,33 @@ impl NameNode {
             ),
             false => change(edit, pool),
         };
-        self.change_even_in_safe_mode(ticket, guarded).await
+        self.change_given(Room::Ample, ticket, guarded).await
     }
 
+    /// For small and rare changes, which a full journal does not refuse either.
     pub(super) async fn change_even_in_safe_mode<T>(
         &self,
+        ticket: Ticket<'_>,
+        change: impl FnMut(&mut Change, &str) -> Result<T>,
+    ) -> Result<T> {
+        self.change_given(Room::Spent, ticket, change).await
+    }
+
+    async fn change_given<T>(
+        &self,
+        least_room: Room,
         ticket: Ticket<'_>,
         mut change: impl FnMut(&mut Change, &str) -> Result<T>,
     ) -> Result<T> {
         let attempt = || {
             let mut inner = self.inner.write();
             let writer = inner.leader()?.clone();
-            let outcome = inner.journal(ticket.user, &mut change);
+            let outcome = match writer.room() > least_room {
+                true => {
+                    refuse!(Retriable, "The JournalNodes' disks are full, so changes must wait")
+                }
+                false => inner.journal(ticket.user, &mut change),
+            };
             if inner.state.replicas.has_commands() {
                 self.chores.notify_one();
             }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use howdah_journal::Writer;
+use howdah_journal::{Room, Writer};
 use howdah_runtime::control::hdfs::{NameNodeMessage, name_node_message::Body as Command};
 use tokio::time::{sleep, timeout};
 
@@ -55,7 +55,8 @@ impl NameNode {
     fn round(&self, leases: &mut Every, trash: &mut Every) -> Round {
         let inner = &mut *self.inner.write();
         let (now, writer) = (Instant::now(), inner.leader().cloned());
-        let may_change = writer.is_some() && !inner.state.is_in_safe_mode();
+        let may_change = writer.as_ref().is_some_and(|it| it.room() == Room::Ample)
+            && !inner.state.is_in_safe_mode();
         let mut has_more = may_change
             && inner.journal(User::SYSTEM, |change, _| {
                 if leases.is_due(now) {

@@ -51,6 +51,7 @@ impl Shared {
                     if was_failing {
                         tracing::info!(%address, "a JournalNode takes records again");
                     }
+                    link.room.store(reply.room, Ordering::Relaxed);
                     self.on_appended(node, reply);
                     self.gather(link, sent).await;
                 }

@@ -102,7 +102,12 @@ impl NameNode {
             let gate = writer.gate();
             let last = gate.last();
             gate.pass().await.map_err(io::Error::other)?;
-            shelf.put(&name.to_string(), self.master.export(last).await?).await?;
+            shelf
+                .put(
+                    &name.to_string(),
+                    self.master.export(last, howdah_auth::without_secrets).await?.pieces(),
+                )
+                .await?;
             tracing::info!(location = shelf.location(&name), "made a backup");
             self.review_backups().await?;
             Ok(Backup { location: shelf.location(&name), time_ms: name.time_ms })

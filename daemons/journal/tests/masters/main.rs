@@ -1,13 +1,15 @@
 //! Masters and JournalNodes over real sockets and files. Each daemon has a runtime of its own, and
 //! dropping that stops it wherever it is.
 
+mod faults;
+
 use std::{
     io::{self, BufRead, Write},
     net::TcpListener,
     path::PathBuf,
     sync::{
         Arc, LazyLock,
-        atomic::{AtomicU16, Ordering},
+        atomic::{AtomicBool, AtomicU16, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -25,7 +27,14 @@ use tokio::runtime::{Builder, Runtime};
 
 /// Its state is the concatenation of its records.
 #[derive(Default)]
-struct Tape(Mutex<(Vec<u8>, Option<Writer>)>);
+struct Tape(Mutex<(Vec<u8>, Option<Writer>)>, Brakes);
+
+#[derive(Default)]
+struct Brakes {
+    /// While this is set, saving never ends, as with a huge state.
+    on_saving: AtomicBool,
+    is_saving: AtomicBool,
+}
 
 impl StateMachine for Tape {
     fn load(&self, _: &ClusterId, checkpoint: Option<&mut dyn BufRead>) -> io::Result<()> {
@@ -41,6 +50,11 @@ impl StateMachine for Tape {
     fn save(&self, out: &mut dyn Write, cut: &mut dyn FnMut()) -> io::Result<()> {
         let state = self.0.lock();
         cut();
+        while self.1.on_saving.load(Ordering::SeqCst) {
+            self.1.is_saving.store(true, Ordering::SeqCst);
+            out.write_all(b"more")?;
+            std::thread::sleep(Duration::from_millis(5));
+        }
         out.write_all(&state.0)
     }
 
