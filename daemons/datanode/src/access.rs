@@ -86,6 +86,15 @@ impl Access {
         self.keys.token(Role::DataNode.as_str(), pool, id as u64, AccessMode::Write)
     }
 
+    /// For a rebuild that a NameNode ordered.
+    pub fn token_to_read(&self, pool: &str, id: i64) -> Token {
+        self.keys.token(Role::DataNode.as_str(), pool, id as u64, AccessMode::Read)
+    }
+
+    pub async fn dial(&self, pool: &str, address: &str) -> io::Result<Link> {
+        Link::dial(address, self.encryption_key(pool)?.as_ref()).await
+    }
+
     pub async fn open_pipeline(&self, request: OpWriteBlock) -> Result<Link, PipelineFault> {
         let key = self.encryption_key(&request.header.base.block.pool);
         open_pipeline(request, key.map_err(|cause| PipelineFault { node: 0, cause })?.as_ref())

@@ -3,8 +3,11 @@
 //! It may use wire, runtime, journal, auth and client, and never another daemon or `kube`.
 
 mod access;
+mod disks;
+mod orders;
 mod os;
 mod pace;
+mod rebuild;
 mod rpc;
 mod scrub;
 mod session;
@@ -13,13 +16,10 @@ mod streams;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    io,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{io, sync::Arc, time::Duration};
 
 use howdah_client::webhdfs;
+use howdah_host::{clock::Instant, task::inherit};
 use howdah_runtime::{
     Daemon, StartError, control::hdfs::DataNodeAddress, grpc, settings::DataNodeSettings,
     telemetry::Scrape,
@@ -28,18 +28,32 @@ use howdah_wire::hdfs::client_datanode_protocol;
 use tokio::{
     sync::{Semaphore, watch},
     task::JoinSet,
-    time::sleep,
+    time::timeout,
 };
+use tokio_util::task::TaskTracker;
 
 use self::{
     access::Access,
-    store::{Store, blocking},
+    store::{State, Store, blocking},
     streams::Copier,
 };
 
-const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
-/// An idle disk is tried once in so many measurements.
-const MEASURES_PER_PROBE: u64 = 60;
+/// How long a DataNode that is stopping gives its disks to sync what is open.
+const LAST_SYNC: Duration = Duration::from_secs(10);
+
+/// What a DataNode keeps beyond its replicas. A simulation turns these off, so that they hide no fault.
+#[derive(Clone, Copy)]
+pub struct Nets {
+    /// Replicas that the system discards by its own judgement are kept for a day.
+    pub set_aside: bool,
+    /// NameNodes may store their checkpoints here.
+    pub checkpoint_copies: bool,
+}
+
+impl Nets {
+    pub const ON: Self = Self { set_aside: true, checkpoint_copies: true };
+    pub const OFF: Self = Self { set_aside: false, checkpoint_copies: false };
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -55,6 +69,9 @@ struct DataNode {
     store: Store,
     access: Arc<Access>,
     streams: Semaphore,
+    /// The clients' writes, which are told before the DataNode stops.
+    pipelines: TaskTracker,
+    inspections: Semaphore,
     copier: Copier,
     report_wanted: watch::Sender<()>,
     started: Instant,
@@ -62,6 +79,10 @@ struct DataNode {
 
 /// Runs until shutdown, or until the last disk has failed.
 pub async fn run(daemon: Daemon, settings: DataNodeSettings) -> Result<(), Error> {
+    run_with(daemon, settings, Nets::ON).await
+}
+
+pub async fn run_with(daemon: Daemon, settings: DataNodeSettings, nets: Nets) -> Result<(), Error> {
     let DataNodeSettings { volumes, transfer_port, rpc_port, name_nodes, namespaces } = settings;
     daemon.health.set_waiting("its disks");
     let namespaces = (namespaces.into_iter())
@@ -71,7 +92,7 @@ pub async fn run(daemon: Daemon, settings: DataNodeSettings) -> Result<(), Error
     let vouch = Box::new(move |namespace: &str, caller| keys.vouch_for(namespace, caller));
     let clients = webhdfs::Clients::new(namespaces.collect(), daemon.security.clone(), vouch);
     daemon.serve_http(webhdfs::data_node_routes(clients)).await?;
-    let store = blocking(move || Store::open(&volumes)).await?;
+    let store = Store::open(volumes, nets.set_aside).await?;
     if let Some(id) = store.cluster_id() {
         daemon.health.set_cluster_id(id);
     }
@@ -90,6 +111,8 @@ pub async fn run(daemon: Daemon, settings: DataNodeSettings) -> Result<(), Error
         daemon,
         store,
         streams: Semaphore::new(streams::MAX_STREAMS),
+        pipelines: TaskTracker::new(),
+        inspections: orders::inspection_slots(),
         copier: Copier::new(access.clone()),
         access,
         report_wanted: watch::Sender::new(()),
@@ -100,20 +123,48 @@ pub async fn run(daemon: Daemon, settings: DataNodeSettings) -> Result<(), Error
         .metrics
         .watch(move |scrape| watched.upgrade().iter().for_each(|it| it.report(scrape)));
     let shutdown = &node.daemon.shutdown;
-    let mut jobs = JoinSet::new();
-    jobs.spawn(streams::serve(node.clone(), transfers));
+    let (mut jobs, mut streams, mut disks) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
+    streams.spawn(inherit(streams::serve(node.clone(), transfers)));
     let server = node.access.rpc_server().with(client_datanode_protocol::PROTOCOL, node.clone());
-    jobs.spawn(server.serve(calls, shutdown.clone()));
-    jobs.spawn(scrub::run(node.clone()));
+    jobs.spawn(inherit(server.serve(calls, shutdown.clone())));
+    jobs.spawn(inherit(scrub::run(node.clone())));
     for name_node in name_nodes {
-        jobs.spawn(access::join(node.clone(), name_node));
+        jobs.spawn(inherit(access::join(node.clone(), name_node)));
     }
-    let outcome = shutdown.run_until_cancelled(watch_disks(&node)).await;
+    for number in 0..node.store.all_volumes().len() {
+        disks.spawn(inherit(disks::watch(node.clone(), number)));
+    }
+    if let Some(Some(Ok(watched))) = shutdown.run_until_cancelled(disks.join_next()).await {
+        watched?;
+    }
+    // The sessions end first, so that no NameNode sends a client here again.
     jobs.shutdown().await;
-    Ok(outcome.unwrap_or(Ok(()))?)
+    disks.shutdown().await;
+    streams.join_all().await;
+    let _ = timeout(LAST_SYNC, node.save()).await;
+    Ok(())
 }
 
 impl DataNode {
+    /// Syncs what clients have only flushed, as the machine may be about to restart.
+    async fn save(self: &Arc<Self>) {
+        for pool in self.store.pools() {
+            let open: Vec<_> = (pool.index.lock().after(None))
+                .filter(|(_, replica)| replica.state == State::BeingWritten)
+                .collect();
+            for (id, _) in open {
+                pool.sync_acknowledged(id).await;
+            }
+        }
+        for (number, _) in
+            self.store.all_volumes().iter().enumerate().filter(|it| it.1.is_in_service())
+        {
+            let node = self.clone();
+            blocking(move || disks::check(&node.store, number, &mut disks::Saved::new(), false))
+                .await;
+        }
+    }
+
     fn open_streams(&self) -> u32 {
         (streams::MAX_STREAMS - self.streams.available_permits()) as u32
     }
@@ -123,22 +174,16 @@ impl DataNode {
         scrape.gauge("datanode_capacity_bytes", "Its disks, without the reserve", space.capacity);
         scrape.gauge("datanode_used_bytes", "The space that its replicas take", space.used);
         scrape.gauge("datanode_remaining_bytes", "The space left for replicas", space.remaining);
-        scrape.gauge("datanode_failed_volumes", "Disks given up", self.store.failed_volumes());
+        scrape.gauge(
+            "datanode_set_aside_bytes",
+            "Discarded replicas that are still kept",
+            space.set_aside,
+        );
+        scrape.gauge(
+            "datanode_failed_volumes",
+            "Disks that failed or hang",
+            self.store.failed_volumes(),
+        );
         scrape.gauge("datanode_open_streams", "Connections for blocks", self.open_streams());
     }
-}
-
-async fn watch_disks(node: &Arc<DataNode>) -> io::Result<()> {
-    for round in 1.. {
-        sleep(MEASURE_INTERVAL).await;
-        let node = node.clone();
-        let check = move || {
-            if round % MEASURES_PER_PROBE == 0 {
-                node.store.volumes().iter().for_each(|(volume, _)| volume.probe());
-            }
-            node.store.check_volumes()
-        };
-        blocking(check).await?;
-    }
-    Ok(())
 }

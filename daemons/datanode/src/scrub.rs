@@ -1,13 +1,13 @@
 //! Reads every replica now and then, to find rot before a client does.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
     DataNode,
     pace::Pace,
-    store::{Pool, Replica, State, blocking},
+    store::{Pool, State},
 };
 
 /// A DataNode that has just started has better things to do.
@@ -36,7 +36,10 @@ pub async fn scrub_pool(pool: &Arc<Pool>, pace: &Pace, rate: u64) {
     let start = {
         let index = pool.index.lock();
         let count: u64 = index.usage().iter().map(|usage| usage.replicas).sum();
-        index.after(None).nth(rand::random_range(0..count.max(1)) as usize).map(|(id, _)| id)
+        index
+            .after(None)
+            .nth((howdah_host::random::random::<u64>() % count.max(1)) as usize)
+            .map(|(id, _)| id)
     };
     let Some(start) = start else { return };
     for (mut after, until) in [(Some(start), i64::MAX), (None, start)] {
@@ -44,31 +47,10 @@ pub async fn scrub_pool(pool: &Arc<Pool>, pace: &Pace, rate: u64) {
             let next = pool.index.lock().after(after).next();
             let Some((id, replica)) = next.filter(|&(id, _)| id <= until) else { break };
             after = Some(id);
-            if replica.state == State::Finalized
-                && !replica.corrupt
-                && let Err(error) = verify(pool.clone(), id, replica, pace, rate).await
-            {
-                pool.suspect(id, &replica, &error);
+            if replica.state != State::BeingWritten && !replica.corrupt {
+                pace.spend(SEEK_BYTES, rate).await;
+                pool.verify(id, pace, rate).await;
             }
         }
     }
-}
-
-async fn verify(
-    pool: Arc<Pool>,
-    id: i64,
-    replica: Replica,
-    pace: &Pace,
-    rate: u64,
-) -> io::Result<()> {
-    pace.spend(SEEK_BYTES, rate).await;
-    let file = Arc::new(blocking(move || pool.read(id, replica.generation, 0)).await?.1);
-    let mut offset = 0;
-    while offset < file.end.length {
-        let file = file.clone();
-        let size = blocking(move || file.read_verified(offset)).await?.len() as u64;
-        pace.spend(size, rate).await;
-        offset += size;
-    }
-    Ok(())
 }

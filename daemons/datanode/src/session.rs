@@ -19,11 +19,13 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval, sleep, sleep_until},
 };
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
 use tonic::Streaming;
 
 use crate::{
     DataNode,
-    store::{Pool, blocking},
+    orders::Order,
+    store::{Authority, Pool, blocking},
 };
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
@@ -31,6 +33,8 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const STANDBY_PACE: Duration = Duration::from_millis(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// An order that rests on older knowledge than this is void. It is when a NameNode would call this node silent.
+const ORDER_LIFETIME: Duration = Duration::from_secs(10);
 const MAX_ORDER_BYTES: usize = 64 << 20;
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -66,6 +70,7 @@ struct Session {
     report: Option<Report>,
     /// The NameNode has sent nothing with an epoch.
     is_standby: bool,
+    began: Instant,
 }
 
 /// A report in progress.
@@ -75,10 +80,10 @@ struct Report {
 }
 
 #[derive(Clone)]
-struct Outbox(mpsc::Sender<DataNodeMessage>);
+pub struct Outbox(mpsc::Sender<DataNodeMessage>);
 
 impl Outbox {
-    async fn send(&self, body: Up) -> Result<(), Failure> {
+    pub async fn send(&self, body: Up) -> Result<(), Failure> {
         Ok(self.0.send(DataNodeMessage { body: Some(body) }).await?)
     }
 }
@@ -102,7 +107,7 @@ impl Session {
         let mut client =
             BlockManagementClient::new(channel).max_decoding_message_size(MAX_ORDER_BYTES);
         let mut orders = client.session(ReceiverStream::new(messages)).await?.into_inner();
-        let Some(NameNodeMessage { epoch, body: Some(Down::Registered(registered)) }) =
+        let Some(NameNodeMessage { epoch, body: Some(Down::Registered(registered)), .. }) =
             orders.message().await?
         else {
             return Err("the NameNode did not accept the registration".into());
@@ -112,10 +117,13 @@ impl Session {
         blocking(move || {
             let pool = node.store.join(&cluster, &registered.block_pool)?;
             node.daemon.health.set_cluster_id(cluster);
-            node.daemon.health.set_ready();
-            pool.observe_epoch(epoch);
+            if !node.store.volumes().is_empty() {
+                node.daemon.health.set_ready();
+            }
+            pool.index.lock().observe_epoch(epoch);
             let changes = pool.index.lock().subscribe();
-            Ok((Self { node, pool, out, changes, report: None, is_standby: epoch == 0 }, orders))
+            let (is_standby, began) = (epoch == 0, Instant::now());
+            Ok((Self { node, pool, out, changes, report: None, is_standby, began }, orders))
         })
         .await
     }
@@ -124,6 +132,9 @@ impl Session {
         mut self,
         mut orders: Streaming<NameNodeMessage>,
     ) -> Result<std::convert::Infallible, Failure> {
+        // However this ends, its orders end with it: the next session reports what is left.
+        let ended = CancellationToken::new();
+        let _ends = ended.drop_guard_ref();
         let mut heartbeats = interval(HEARTBEAT_INTERVAL);
         heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         heartbeats.tick().await;
@@ -141,7 +152,7 @@ impl Session {
             };
             tokio::select! {
                 _ = heartbeats.tick() => self.out.send(self.heartbeat()).await?,
-                order = orders.message() => self.obey(order?.ok_or("the NameNode ended the session")?).await,
+                order = orders.message() => self.obey(order?.ok_or("the NameNode ended the session")?, &ended)?,
                 count = next_changes => match count {
                     0 => return Err("the NameNode fell too far behind".into()),
                     _ => {
@@ -164,6 +175,9 @@ impl Session {
             pool_used_bytes: self.pool.index.lock().usage().iter().map(|usage| usage.bytes).sum(),
             open_streams: self.node.open_streams(),
             failed_volumes: self.node.store.failed_volumes() as u32,
+            hung_volumes: self.node.store.all_volumes().iter().filter(|it| it.is_hung()).count()
+                as u32,
+            sent_ms: self.began.elapsed().as_millis() as u64,
         })
     }
 
@@ -173,15 +187,12 @@ impl Session {
 
     async fn send_slice(&mut self) -> Result<(), Failure> {
         let Some(Report { epoch, after }) = self.report.take() else { return Ok(()) };
-        let (earlier, slice) = {
+        let (earlier, slice, progress) = {
             // Under one lock, so that no change older than the slice can follow it.
-            let mut index = self.pool.index.lock();
+            let index = self.pool.index.lock();
             let earlier: Vec<_> = std::iter::from_fn(|| self.changes.try_recv().ok()).collect();
             let slice: Vec<_> = index.after(after).take(SLICE_REPLICAS).collect();
-            for &(id, _) in slice.iter().filter(|(_, replica)| replica.corrupt) {
-                index.mark_corrupt(id);
-            }
-            (earlier, slice)
+            (earlier, slice, Some(index.progress.clone()))
         };
         self.send_changes(earlier).await?;
         let last = slice.len() < SLICE_REPLICAS;
@@ -190,7 +201,9 @@ impl Session {
         }
         let sound = slice.iter().filter(|(_, replica)| !replica.corrupt);
         let replicas = sound.map(|(id, replica)| replica.message(*id)).collect();
-        self.out.send(Up::Report(ReportSlice { replicas, last, epoch })).await
+        let corrupt = slice.iter().filter(|(_, replica)| replica.corrupt);
+        let corrupt = corrupt.map(|(id, replica)| replica.block(*id)).collect();
+        self.out.send(Up::Report(ReportSlice { replicas, corrupt, last, epoch, progress })).await
     }
 
     async fn send_changes(&self, changes: Vec<Change>) -> Result<(), Failure> {
@@ -202,42 +215,24 @@ impl Session {
         Ok(())
     }
 
-    async fn obey(&mut self, NameNodeMessage { epoch, body }: NameNodeMessage) {
-        let (node, pool, out) = (self.node.clone(), self.pool.clone(), self.out.clone());
+    fn obey(&mut self, order: NameNodeMessage, ended: &CancellationToken) -> Result<(), Failure> {
+        let NameNodeMessage { epoch, body, as_of_ms } = order;
         self.is_standby &= epoch == 0;
-        if epoch != pool.index.lock().epoch {
-            let pool = pool.clone();
-            if !blocking(move || pool.observe_epoch(epoch)).await {
-                return tracing::warn!(epoch, "dropped an order from a deposed NameNode");
-            }
+        if !self.pool.index.lock().observe_epoch(epoch) {
+            tracing::warn!(epoch, "dropped an order from a deposed NameNode");
+            return Ok(());
         }
+        let age = as_of_ms.map(|ms| self.began.elapsed().saturating_sub(Duration::from_millis(ms)));
         match body {
             Some(Down::ReportAgain(_)) => self.begin_report(),
-            Some(Down::Delete(order)) => drop(tokio::spawn(pool.delete(epoch, order.blocks))),
-            Some(Down::Copy(order)) => drop(tokio::spawn(async move {
-                let block_id = order.block.unwrap_or_default().id;
-                if let Err(error) = node.copier.copy(pool, order).await {
-                    tracing::warn!(block = block_id, %error, "cannot copy a replica");
-                    let reason = error.to_string();
-                    let _ = out.send(Up::CopyFailed(CopyFailed { block_id, reason })).await;
-                }
-            })),
-            Some(Down::BeginRecovery(order)) => drop(tokio::spawn(async move {
-                if let Some(replica) = pool.begin_recovery(epoch, order).await {
-                    let _ = out.send(Up::RecoveryReplica(replica)).await;
-                }
-            })),
-            Some(Down::FinishRecovery(order)) => drop(tokio::spawn(async move {
-                if let Err(error) = pool.finish_recovery(epoch, order).await {
-                    tracing::warn!(block = order.block_id, %error, "cannot finish a recovery");
-                }
-            })),
-            Some(Down::Rewind(order)) => drop(tokio::spawn(async move {
-                if let Err(error) = pool.rewind(epoch, order).await {
-                    tracing::warn!(block = ?order.block, %error, "cannot rewind a replica");
-                }
-            })),
-            Some(Down::Registered(_)) | None => {}
+            Some(_) if age > Some(ORDER_LIFETIME) => return Err("an order came too late".into()),
+            Some(body) => {
+                let (node, pool, out) = (self.node.clone(), self.pool.clone(), self.out.clone());
+                let authority = Authority { epoch, session: ended.clone() };
+                Order { node, pool, out, authority }.start(body);
+            }
+            None => {}
         }
+        Ok(())
     }
 }

@@ -18,6 +18,15 @@ pub(crate) struct Now {
     pub instant: Instant,
 }
 
+/// How an active NameNode's block ids and generations stand to those that DataNodes have seen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ids {
+    Unsettled,
+    Settled,
+    /// DataNodes have seen changes that the namespace lacks, and no restore accounts for that.
+    Behind,
+}
+
 pub(crate) struct State {
     pub namespace: Namespace,
     pub replicas: Replicas,
@@ -26,6 +35,7 @@ pub(crate) struct State {
     pub renewals: HashMap<String, Instant>,
     /// An administrator has forbidden changes.
     pub is_read_only: bool,
+    pub ids: Ids,
 }
 
 impl State {
@@ -38,17 +48,39 @@ impl State {
             policy,
             renewals: HashMap::default(),
             is_read_only: false,
+            ids: Ids::Unsettled,
         }
     }
 
     pub fn is_in_safe_mode(&self) -> bool {
-        self.is_read_only || self.replicas.is_warming()
+        self.is_read_only || self.replicas.is_warming() || self.ids == Ids::Behind
+    }
+
+    /// Why it refuses changes although nobody asked it to.
+    pub fn refusal(&self) -> Option<&'static str> {
+        (self.ids == Ids::Behind).then_some(
+            "The DataNodes have seen later changes than the masters' volumes hold, as when those go back to an earlier copy. Put the newer volumes back, or run \"howdah dfsadmin -safemode leave\" to go on without those changes.",
+        )
     }
 
     pub fn activate(&mut self, epoch: u64) {
         // Holders were renewing with the last active, so each starts afresh.
         self.renewals.clear();
         self.replicas.activate(epoch);
+        self.ids = Ids::Unsettled;
+    }
+
+    pub fn deactivate(&mut self) {
+        self.replicas.deactivate();
+        self.ids = Ids::Unsettled;
+    }
+
+    /// Does a bounded share of the work on replicas. Returns whether more is due at once.
+    pub fn tick(&mut self, may_command: bool, now: Instant) -> bool {
+        if may_command && self.ids == Ids::Settled {
+            self.replicas.tell_progress(&self.namespace, now);
+        }
+        self.replicas.tick(&self.namespace, may_command, now)
     }
 
     /// Takes in a DataNode's message. Returns false for a mere heartbeat.
@@ -65,9 +97,13 @@ impl State {
                 .changes
                 .into_iter()
                 .filter_map(|it| it.change)
-                .for_each(|change| replicas.on_change(namespace, node, change)),
+                .for_each(|change| replicas.on_change(namespace, node, change, now)),
             Body::RecoveryReplica(answer) => replicas.on_recovery_replica(node, answer),
             Body::CopyFailed(failure) => replicas.on_copy_failed(namespace, node, &failure, now),
+            Body::RebuildFailed(failure) => {
+                replicas.on_rebuild_failed(namespace, node, &failure, now)
+            }
+            Body::Measured(measured) => replicas.on_measured(namespace, node, measured),
         }
         true
     }

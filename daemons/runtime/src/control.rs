@@ -24,3 +24,22 @@ pub const DEFAULT_RACK: &str = "/default-rack";
 /// The most replicas in one of a DataNode's messages. A NameNode keeps a buffer of the largest
 /// message for each session, and holds its lock for the whole of one.
 pub const SLICE_REPLICAS: usize = 1000;
+
+impl hdfs::Generations {
+    pub fn contains(&self, generation: u64) -> bool {
+        (self.first..=self.last).contains(&generation)
+    }
+}
+
+impl hdfs::Progress {
+    /// Takes in what another NameNode or DataNode knows.
+    pub fn merge(&mut self, other: &Self) {
+        self.era = self.era.max(other.era);
+        self.generation = self.generation.max(other.generation);
+        for loss in &other.losses {
+            if !self.losses.contains(loss) {
+                self.losses.push(*loss);
+            }
+        }
+    }
+}

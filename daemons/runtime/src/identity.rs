@@ -58,6 +58,16 @@ impl ClusterId {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    pub fn block_pool(&self, namespace: &str) -> String {
+        format!("BP-{namespace}-{}", self.0.trim_start_matches("CID-"))
+    }
+
+    /// The cluster that [`Self::block_pool`] gave this name.
+    pub fn of_block_pool(pool: &str) -> Option<Self> {
+        let uuid = pool.get(pool.len().checked_sub(uuid::fmt::Hyphenated::LENGTH)?..)?;
+        format!("CID-{uuid}").parse().ok()
+    }
 }
 
 impl FromStr for ClusterId {

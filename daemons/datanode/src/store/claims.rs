@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Default)]
@@ -12,6 +13,7 @@ pub struct Claims(Arc<Mutex<HashMap<i64, Signals>>>);
 struct Signals {
     stop: CancellationToken,
     released: CancellationToken,
+    sync: Arc<Notify>,
 }
 
 /// The right to change one replica's file. Whoever does the I/O holds it, so that it outlasts a
@@ -38,6 +40,19 @@ impl Claims {
         }
     }
 
+    /// For work in the background, which stops nobody.
+    pub fn try_take(&self, id: i64) -> Option<Claim> {
+        let mut held = self.0.lock();
+        (!held.contains_key(&id)).then(|| {
+            let signals = held.entry(id).or_default().clone();
+            Claim { claims: self.clone(), id, signals }
+        })
+    }
+
+    pub fn ask_for_sync(&self, id: i64) {
+        self.0.lock().get(&id).inspect(|holder| holder.sync.notify_one());
+    }
+
     pub fn is_held(&self, id: i64) -> bool {
         self.0.lock().contains_key(&id)
     }
@@ -47,6 +62,10 @@ impl Claim {
     /// Cancelled when someone else wants the replica.
     pub fn wanted(&self) -> CancellationToken {
         self.signals.stop.clone()
+    }
+
+    pub async fn sync_wanted(&self) {
+        self.signals.sync.notified().await
     }
 }
 

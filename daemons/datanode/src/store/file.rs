@@ -23,7 +23,7 @@ use crate::os;
 const PAGE_BYTES: u64 = 4096;
 const SEGMENT_CHUNKS: u64 = (PAGE_BYTES - Header::BYTES as u64) / 4;
 /// A quarter of a segment of default chunks, which stays in the reader's cache.
-const RUN_BYTES: u64 = 252 * 512;
+pub const RUN_BYTES: u64 = 252 * 512;
 
 pub struct ReplicaFile {
     pub file: File,
@@ -53,6 +53,25 @@ impl ReplicaFile {
             return Err(damaged(format!("the file holds block {}", header.id)));
         }
         Ok(Self { file, path: path.to_owned(), header, end: header.latest })
+    }
+
+    /// Opens a replica of `length` bytes for its sound chunks alone. If the header is damaged,
+    /// the usual checksums are assumed: were they others, no chunk would pass.
+    pub fn salvage(path: &Path, id: i64, length: u64) -> io::Result<Self> {
+        let mut replica = match Self::open(path, id, false) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                let (checksums, end) = (Checksums::DEFAULT, Mark::default());
+                let header = Header { id, checksums, sealed: 0, latest: end, durable: end };
+                Self { file: File::open(path)?, path: path.to_owned(), header, end }
+            }
+            opened => opened?,
+        };
+        if replica.end.length != length {
+            let stored = replica.read_up_to(replica.sum_position(length), 4)?;
+            replica.end =
+                Mark { length, tail_crc: stored.try_into().map_or(0, u32::from_be_bytes) };
+        }
+        Ok(replica)
     }
 
     pub fn rename(&mut self, path: PathBuf) -> io::Result<()> {
@@ -110,6 +129,20 @@ impl ReplicaFile {
         }
     }
 
+    /// The data and checksums of a run, as far as the file has them.
+    pub fn read_unverified(&self, run: &Range<u64>) -> io::Result<(Vec<u8>, Vec<u8>)> {
+        let mut sums = Vec::new();
+        self.read_sums(run, &mut sums)?;
+        Ok((self.read_up_to(self.position(run.start), run.end - run.start)?, sums))
+    }
+
+    pub(super) fn read_up_to(&self, position: u64, size: u64) -> io::Result<Vec<u8>> {
+        let left = self.file.metadata()?.len().saturating_sub(position);
+        let mut bytes = vec![0; size.min(left) as usize];
+        self.file.read_exact_at(&mut bytes, position)?;
+        Ok(bytes)
+    }
+
     /// The mark of an earlier length, from verified bytes.
     pub fn mark_at(&self, length: u64) -> io::Result<Mark> {
         let start = self.chunk_start(length);
@@ -164,7 +197,13 @@ impl ReplicaFile {
         self.header =
             Header { sealed, latest: self.end, durable: self.header.latest, ..self.header };
         self.write_header()?;
-        self.sync_bytes()
+        self.sync_bytes()?;
+        if sealed == 0 {
+            // From here on, a bad byte before this mark is rot, and not a torn write.
+            self.header.durable = self.end;
+            self.write_header()?;
+        }
+        Ok(())
     }
 
     pub(super) fn sync_bytes(&self) -> io::Result<()> {
@@ -176,7 +215,7 @@ impl ReplicaFile {
         self.write_header()
     }
 
-    /// Starts writing a part to the disk, so that the final sync has little left to do.
+    /// Starts writing a part to the disk, and drops from memory what is there already.
     pub fn start_write_back(&self, part: Range<u64>) {
         os::start_write_back(&self.file, self.position(part.start)..self.position(part.end));
     }
@@ -223,6 +262,12 @@ impl ReplicaFile {
 /// About how much of a disk a replica takes.
 pub fn footprint(length: u64) -> u64 {
     length + length.div_ceil(SEGMENT_CHUNKS * 512).max(1) * PAGE_BYTES
+}
+
+/// How many bytes of data a file of this size holds, if it has the usual checksums.
+pub fn length_within(file_bytes: u64) -> u64 {
+    let pages = file_bytes.div_ceil(SEGMENT_CHUNKS * 512 + PAGE_BYTES);
+    file_bytes.saturating_sub(pages * PAGE_BYTES)
 }
 
 fn options() -> OpenOptions {

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, io, ops::Bound};
 
 use howdah_runtime::control::hdfs::{self as control, ReplicaState, replica_change::Change};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     file::footprint,
@@ -24,6 +25,7 @@ pub struct Replica {
     pub length: u64,
     /// What readers may be told of: the bytes that the rest of the pipeline has too.
     pub visible: u64,
+    pub synced: u64,
     /// Known only until it is finalized.
     pub tail_crc: u32,
     pub volume: u16,
@@ -39,9 +41,11 @@ pub enum State {
 }
 
 impl Replica {
+    /// One that is synced and visible to its end.
     pub fn new(generation: u64, end: Mark, volume: u16, state: State) -> Self {
         let Mark { length, tail_crc } = end;
-        Self { generation, length, visible: length, tail_crc, volume, state, corrupt: false }
+        let (visible, synced) = (length, length);
+        Self { generation, length, visible, synced, tail_crc, volume, state, corrupt: false }
     }
 
     pub fn name(&self, id: i64) -> Name {
@@ -50,6 +54,11 @@ impl Replica {
             State::BeingWritten | State::Interrupted => Kind::Open,
         };
         Name { id, generation: self.generation, kind }
+    }
+
+    /// Whether two replicas of one block have the same path.
+    pub fn shares_file(&self, other: &Self) -> bool {
+        (self.volume, self.name(0)) == (other.volume, other.name(0))
     }
 
     pub fn message(&self, id: i64) -> control::Replica {
@@ -61,9 +70,18 @@ impl Replica {
         control::Replica { block: Some(self.block(id)), state: state.into() }
     }
 
-    fn block(&self, id: i64) -> control::Block {
+    pub fn block(&self, id: i64) -> control::Block {
         control::Block { id, generation: self.generation, length: self.length }
     }
+}
+
+/// What stands behind a NameNode's order. It is checked under the index's lock at the moment that
+/// the order takes hold, so that no report can miss the order's effect.
+#[derive(Clone)]
+pub struct Authority {
+    pub epoch: u64,
+    /// Cancelled when the session ends.
+    pub session: CancellationToken,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -78,6 +96,9 @@ pub struct Index {
     fences: BTreeMap<i64, u64>,
     /// Of the newest NameNode heard from.
     pub epoch: u64,
+    pub progress: control::Progress,
+    /// The replicas of disks that hang. The NameNodes take them for gone.
+    pub(super) withdrawn: Vec<(i64, Replica)>,
     /// By volume.
     usage: Vec<Usage>,
     feeds: Vec<mpsc::Sender<Change>>,
@@ -89,9 +110,21 @@ impl Index {
             replicas: BTreeMap::new(),
             fences: BTreeMap::new(),
             epoch: 0,
+            progress: control::Progress::default(),
+            withdrawn: Vec::new(),
             usage: vec![Usage { bytes: FOLDER_BYTES, replicas: 0 }; volumes],
             feeds: Vec::new(),
         }
+    }
+
+    /// Records a NameNode's epoch, and returns whether it is the newest.
+    pub fn observe_epoch(&mut self, epoch: u64) -> bool {
+        self.epoch = self.epoch.max(epoch);
+        self.epoch == epoch
+    }
+
+    pub fn obeys(&self, authority: &Authority) -> bool {
+        self.epoch == authority.epoch && !authority.session.is_cancelled()
     }
 
     pub fn get(&self, id: i64) -> Option<Replica> {
@@ -136,6 +169,23 @@ impl Index {
         if let Some(replica) = self.replicas.get_mut(&id).filter(|r| r.generation == generation) {
             replica.visible = replica.visible.max(length.min(replica.length));
         }
+    }
+
+    pub fn mark_synced(&mut self, id: i64, length: u64) {
+        self.replicas.get_mut(&id).into_iter().for_each(|replica| replica.synced = length);
+    }
+
+    /// Tells the NameNodes how a replica stands. `verified` is one that has just been read through.
+    pub fn report_on(&mut self, id: i64, verified: Option<Replica>) {
+        let found = self.get(id);
+        self.report(match found {
+            None => Change::Removed(id),
+            Some(it) if it.corrupt => Change::Corrupt(it.block(id)),
+            Some(it) if it.state == State::Finalized && found == verified => {
+                Change::Verified(it.block(id))
+            }
+            Some(it) => Change::Stored(it.message(id)),
+        });
     }
 
     pub fn mark_corrupt(&mut self, id: i64) {

@@ -1,50 +1,86 @@
 //! The replicas on a DataNode's disks.
 
+mod aside;
 mod claims;
 mod file;
 mod header;
 mod index;
+mod inspection;
+mod load;
 mod name;
 mod orders;
 mod pool;
 mod repair;
+mod revival;
 mod volume;
 mod writer;
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
+pub use howdah_host::task::blocking;
 use howdah_runtime::{ClusterId, settings};
 use parking_lot::{Mutex, RwLock};
 
 pub use self::{
-    file::ReplicaFile,
-    index::{Replica, State, Usage},
-    name::{Kind, Name},
+    claims::Claim,
+    file::{RUN_BYTES, ReplicaFile},
+    index::{Authority, Replica, State, Usage},
     pool::Pool,
     volume::{Space, Volume},
-    writer::Writer,
+    writer::{Arrival, Writer},
 };
 
-/// Its methods block on the disk, but for those that only look.
+/// Its methods block on the disk, but for those that only look and those that are async.
 pub struct Store {
     pub uuid: String,
     volumes: Arc<[Volume]>,
     unopened_volumes: usize,
+    /// A disk was empty at the start, beside others that were not. It may be new, or not mounted.
+    had_blank_volume: bool,
+    is_stamped: AtomicBool,
     pools: RwLock<BTreeMap<String, Arc<Pool>>>,
     /// Held while the disks are stamped or given a new pool.
     cluster_id: Mutex<Option<ClusterId>>,
 }
 
 impl Store {
-    pub fn open(settings: &[settings::Volume]) -> io::Result<Self> {
+    pub async fn open(settings: Vec<settings::Volume>, sets_aside: bool) -> io::Result<Self> {
+        let (store, pools) = blocking(move || Self::open_volumes(&settings, sets_aside)).await?;
+        for name in pools.into_iter().filter(|name| is_pool_name(name)) {
+            if store.pool(&name).is_err() {
+                let pool = Pool::load_in_parallel(&name, store.volumes.clone()).await?;
+                store.pools.write().insert(name, pool);
+            }
+        }
+        blocking(move || {
+            (0..store.volumes.len()).for_each(|number| store.measure(number));
+            store.withdraw_replicas().map(|()| store)
+        })
+        .await
+    }
+
+    /// Also returns the names of the pools.
+    fn open_volumes(
+        settings: &[settings::Volume],
+        sets_aside: bool,
+    ) -> io::Result<(Self, Vec<String>)> {
         let (mut volumes, mut faults) = (Vec::new(), Vec::new());
         let (mut uuid, mut cluster_id, mut pools) = (None, None, Vec::new());
+        let mut has_blank = false;
         for settings in settings {
-            let read = Volume::open(settings).and_then(|volume| {
-                Ok((volume.uuid()?, volume.folder.cluster_id()?, volume.pool_names()?, volume))
+            let read = Volume::open(settings, sets_aside).and_then(|volume| {
+                Ok((volume.uuid()?, volume.cluster_id()?, volume.pool_names()?, volume))
             });
             match read {
                 Ok((its_uuid, its_cluster, its_pools, volume)) => {
+                    has_blank |= its_cluster.is_none();
                     agree(&mut cluster_id, its_cluster, "cluster", &volume)?;
                     agree(&mut uuid, its_uuid, "DataNode", &volume)?;
                     pools.extend(its_pools);
@@ -69,7 +105,7 @@ impl Store {
         if let Some(fault) = faults.pop().filter(|_| cluster_id.is_none()) {
             return Err(fault);
         }
-        let uuid = uuid.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let uuid = uuid.unwrap_or_else(howdah_host::random::uuid);
         for volume in volumes.iter().filter(|volume| matches!(volume.uuid(), Ok(None))) {
             let _ = volume.after_sync(volume.set_uuid(&uuid));
         }
@@ -77,14 +113,12 @@ impl Store {
             uuid,
             volumes: volumes.into(),
             unopened_volumes,
+            had_blank_volume: has_blank && cluster_id.is_some(),
+            is_stamped: AtomicBool::new(false),
             pools: RwLock::default(),
             cluster_id: Mutex::new(cluster_id),
         };
-        for pool in pools.iter().filter(|name| is_pool_name(name)) {
-            store.load_pool(pool)?;
-        }
-        store.check_volumes()?;
-        Ok(store)
+        Ok((store, pools))
     }
 
     pub fn cluster_id(&self) -> Option<ClusterId> {
@@ -100,12 +134,20 @@ impl Store {
         if !is_pool_name(pool) {
             return Err(io::Error::other(format!("{pool:?} cannot name a block pool")));
         }
-        for volume in self.volumes.iter().filter(|volume| !volume.is_failed()) {
-            // The session starts again, without this disk if it has failed.
-            volume.folder.stamp(cluster).inspect_err(|_| volume.probe())?;
+        // Only once, so that a disk that hangs later keeps no session from starting.
+        if !self.is_stamped.load(Relaxed) {
+            for volume in self.volumes.iter().filter(|volume| volume.is_in_service()) {
+                // The session starts again, without this disk if it has failed.
+                volume.folder.stamp(cluster).inspect_err(|_| volume.probe())?;
+            }
+            self.is_stamped.store(true, Relaxed);
         }
         *stamped = Some(cluster.clone());
-        self.load_pool(pool)
+        self.pool(pool).or_else(|_| {
+            let loaded = Pool::load(pool, self.volumes.clone())?;
+            self.pools.write().insert(pool.to_owned(), loaded.clone());
+            Ok(loaded)
+        })
     }
 
     pub fn pool(&self, name: &str) -> io::Result<Arc<Pool>> {
@@ -127,7 +169,7 @@ impl Store {
                 total.replicas += usage.replicas;
             }
         }
-        volumes.retain(|(volume, _)| !volume.is_failed());
+        volumes.retain(|(volume, _)| volume.is_in_service());
         volumes
     }
 
@@ -140,42 +182,38 @@ impl Store {
                 reserved: total.reserved + space.reserved,
                 used: total.used + usage.bytes,
                 remaining: total.remaining + space.remaining,
+                set_aside: total.set_aside + space.set_aside,
             }
         })
     }
 
-    pub fn failed_volumes(&self) -> usize {
-        self.unopened_volumes + self.volumes.iter().filter(|volume| volume.is_failed()).count()
+    /// Those out of service too.
+    pub fn all_volumes(&self) -> &[Volume] {
+        &self.volumes
     }
 
-    /// Measures the disks and gives up the replicas of failed ones. Fails when none is left.
-    pub fn check_volumes(&self) -> io::Result<()> {
-        for (volume, usage) in self.volumes() {
-            let _ = volume.after_sync(volume.measure(usage.bytes));
-        }
-        self.pools().iter().for_each(|pool| pool.forget_failed_volumes());
+    pub fn failed_volumes(&self) -> usize {
+        self.unopened_volumes + self.volumes.iter().filter(|it| !it.is_in_service()).count()
+    }
+
+    /// Whether it may have had replicas that it cannot see now.
+    pub fn lacks_disk(&self) -> bool {
+        self.had_blank_volume || self.failed_volumes() > 0
+    }
+
+    pub fn measure(&self, number: usize) {
+        let used = self.pools().iter().map(|pool| pool.index.lock().usage()[number].bytes).sum();
+        let volume = &self.volumes[number];
+        let _ = volume.after_sync(volume.measure(used));
+    }
+
+    /// Reports the replicas of disks out of service as gone. Fails when every disk has failed.
+    pub fn withdraw_replicas(&self) -> io::Result<()> {
+        self.pools().iter().for_each(|pool| pool.withdraw_replicas());
         if self.volumes.iter().all(Volume::is_failed) {
             return Err(io::Error::other("no disk is left in service"));
         }
         Ok(())
-    }
-
-    fn load_pool(&self, name: &str) -> io::Result<Arc<Pool>> {
-        self.pool(name).or_else(|_| {
-            let pool = Arc::new(Pool::load(name, self.volumes.clone())?);
-            self.pools.write().insert(name.to_owned(), pool.clone());
-            Ok(pool)
-        })
-    }
-}
-
-/// Runs work that waits on a disk. It runs to its end even if the caller is cancelled.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The process is ending.
-        Err(_) => std::future::pending().await,
     }
 }
 

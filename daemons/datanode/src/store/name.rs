@@ -35,6 +35,9 @@ impl Name {
     }
 }
 
+/// Ends the name of a replica that grew in a lost part of the journal.
+pub const LOST: &str = ".lost";
+
 pub fn shard(id: i64) -> String {
     format!("{:02x}", id.rem_euclid(SHARDS))
 }

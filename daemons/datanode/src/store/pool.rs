@@ -1,6 +1,7 @@
 //! The replicas of one namespace, on all disks.
 
 use std::{
+    collections::BTreeMap,
     fs, io,
     path::PathBuf,
     sync::{
@@ -8,10 +9,11 @@ use std::{
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
+use tokio::time::sleep;
 
 use super::{
     claims::Claims,
@@ -19,13 +21,13 @@ use super::{
     file::ReplicaFile,
     header::Mark,
     index::{Index, Replica, State},
-    name::{Kind, Name},
-    repair::{Repair, repair},
+    name::Name,
     volume::{Volume, is_shortage},
 };
 
-/// How long a reader waits for a replica that is being renamed, or for bytes that are on their way.
-const READER_PATIENCE: Duration = Duration::from_secs(3);
+/// A reader waits three seconds for a replica that is being renamed, or for bytes on their way.
+pub(super) const LOOKS: usize = 600;
+pub(super) const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 
 /// Its methods block on the disk, unless they are async.
 pub struct Pool {
@@ -33,54 +35,32 @@ pub struct Pool {
     pub index: Mutex<Index>,
     pub(super) claims: Claims,
     pub(super) volumes: Arc<[Volume]>,
+    /// The `.lost` files of each block, with their disks.
+    pub(super) lost: Mutex<BTreeMap<i64, Vec<(u16, Name)>>>,
     next_volume: AtomicUsize,
-    epoch_file: Mutex<()>,
 }
 
 impl Pool {
-    /// Lists the pool's files on each disk, and repairs those that were open.
-    pub(super) fn load(name: &str, volumes: Arc<[Volume]>) -> io::Result<Self> {
-        let pool = Self {
+    pub(super) fn new(name: &str, volumes: Arc<[Volume]>) -> Self {
+        Self {
             name: name.to_owned(),
             index: Mutex::new(Index::new(volumes.len())),
             claims: Claims::default(),
             volumes,
+            lost: Mutex::default(),
             next_volume: AtomicUsize::new(0),
-            epoch_file: Mutex::new(()),
-        };
-        thread::scope(|scope| {
-            let pool = &pool;
-            let scans: Vec<_> = (pool.sound_volumes())
-                .map(|(number, volume)| (volume, scope.spawn(move || pool.load_volume(number))))
-                .collect();
-            for (volume, scan) in scans {
-                match scan.join().expect("a scan does not panic") {
-                    Err(error)
-                        if is_shortage(&error) || error.kind() == io::ErrorKind::Unsupported =>
-                    {
-                        return Err(error);
-                    }
-                    Err(error) => volume.fail(&error),
-                    Ok(()) => {}
-                }
-            }
-            Ok(())
-        })?;
-        pool.forget_failed_volumes();
-        Ok(pool)
+        }
     }
 
-    /// Records a NameNode's epoch, and returns whether it is the newest.
-    pub fn observe_epoch(&self, epoch: u64) -> bool {
-        let _only_writer = self.epoch_file.lock();
-        if epoch > self.index.lock().epoch {
-            for (_, volume) in self.sound_volumes() {
-                // A full disk must not keep out the NameNode that would free it.
-                volume.set_epoch(&self.name, epoch).unwrap_or_else(|_| volume.probe());
+    /// Waits a little while a writer may yet bring the replica to `length`.
+    pub async fn await_length(&self, id: i64, length: u64) {
+        for _ in 0..LOOKS {
+            let is_short = self.index.lock().get(id).is_some_and(|it| it.length < length);
+            if !is_short || !self.claims.is_held(id) {
+                return;
             }
-            self.index.lock().epoch = epoch;
+            sleep(BETWEEN_LOOKS).await;
         }
-        self.index.lock().epoch == epoch
     }
 
     /// Opens a replica of at least `generation` and `length`, as it is now.
@@ -90,21 +70,24 @@ impl Pool {
         generation: u64,
         length: u64,
     ) -> io::Result<(Replica, ReplicaFile)> {
-        let deadline = Instant::now() + READER_PATIENCE;
-        loop {
+        for _ in 0..LOOKS {
             let replica = self.find(id, generation)?;
-            let fault = match self.open(id, &replica, false) {
+            match self.open(id, &replica, false) {
                 Ok(file) if replica.length >= length => return Ok((replica, file)),
-                Ok(_) => io::Error::other(format!("the replica has only {} bytes", replica.length)),
+                Ok(_) => {
+                    let length = replica.length;
+                    return Err(io::Error::other(format!("the replica has only {length} bytes")));
+                }
                 Err(error) if self.suspect(id, &replica, &error) => return Err(error),
-                Err(error) => error,
-            };
-            let changing = self.claims.is_held(id) || self.index.lock().get(id) != Some(replica);
-            if !changing || Instant::now() > deadline {
-                return Err(fault);
+                Err(_) if self.index.lock().get(id) != Some(replica) => {}
+                // Another thread has renamed the file, and is about to say so.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    thread::sleep(BETWEEN_LOOKS)
+                }
+                Err(error) => return Err(error),
             }
-            thread::sleep(Duration::from_millis(5));
         }
+        Err(io::Error::other("the replica keeps changing"))
     }
 
     pub fn find(&self, id: i64, generation: u64) -> io::Result<Replica> {
@@ -127,15 +110,17 @@ impl Pool {
         true
     }
 
-    /// Reports the replicas of failed disks as gone.
-    pub fn forget_failed_volumes(&self) {
+    /// Reports the replicas of disks out of service as gone. It touches no disk.
+    pub(super) fn withdraw_replicas(&self) {
         let mut index = self.index.lock();
         let mut usage = self.volumes.iter().zip(index.usage());
-        if usage.any(|(volume, usage)| volume.is_failed() && usage.replicas > 0) {
-            let lost =
-                index.after(None).filter(|(_, replica)| self.volume(replica.volume).is_failed());
-            for (id, _) in lost.collect::<Vec<_>>() {
+        if usage.any(|(volume, usage)| !volume.is_in_service() && usage.replicas > 0) {
+            let lost = index.after(None).filter(|(_, it)| !self.volume(it.volume).is_in_service());
+            for (id, replica) in lost.collect::<Vec<_>>() {
                 index.remove(id);
+                if !self.volume(replica.volume).is_failed() {
+                    index.withdrawn.push((id, replica));
+                }
             }
         }
     }
@@ -174,6 +159,13 @@ impl Pool {
         self.volume(volume).file(&self.name, name)
     }
 
+    /// Takes the file of a replica that the index no longer has.
+    pub(super) fn set_aside(&self, id: i64, replica: &Replica) {
+        let (volume, name) = (replica.volume, replica.name(id));
+        self.volume(volume).aside.keep(&self.path(volume, name), &self.name, name);
+        self.unlink(volume, name);
+    }
+
     pub(super) fn unlink(&self, volume: u16, name: Name) {
         match fs::remove_file(self.path(volume, name)) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -184,69 +176,7 @@ impl Pool {
         }
     }
 
-    fn sound_volumes(&self) -> impl Iterator<Item = (u16, &Volume)> {
-        (0..).zip(self.volumes.iter()).filter(|(_, volume)| !volume.is_failed())
-    }
-
-    fn load_volume(&self, number: u16) -> io::Result<()> {
-        let mut names = self.volume(number).open_pool(&self.name)?;
-        // Last, as a repair may rename one of these over a finalized file.
-        names.sort_by_key(|name| !matches!(name.kind, Kind::Finalized { .. }));
-        let epoch = self.volume(number).epoch(&self.name)?;
-        for name in names {
-            let Some(found) = self.load_replica(number, name)? else {
-                self.unlink(number, name);
-                continue;
-            };
-            // A crash can leave a replica beside the one that was to replace it.
-            let rank =
-                |r: &Replica| (!r.corrupt, r.generation, r.state == State::Finalized, r.length);
-            let mut index = self.index.lock();
-            let (kept, spare) = match index.get(name.id) {
-                Some(other) if rank(&other) > rank(&found) => (other, Some(found)),
-                other => (found, other),
-            };
-            index.put(name.id, kept);
-            drop(index);
-            let file = |replica: &Replica| (replica.volume, replica.name(name.id));
-            if let Some(spare) = spare.filter(|spare| file(spare) != file(&kept)) {
-                self.unlink(spare.volume, spare.name(name.id));
-            }
-        }
-        let mut index = self.index.lock();
-        index.epoch = index.epoch.max(epoch);
-        Ok(())
-    }
-
-    /// `None` if the file holds nothing that anyone was promised.
-    fn load_replica(&self, volume: u16, name: Name) -> io::Result<Option<Replica>> {
-        if let Kind::Finalized { length } = name.kind {
-            let end = Mark { length, tail_crc: 0 };
-            return Ok(Some(Replica::new(name.generation, end, volume, State::Finalized)));
-        }
-        let path = self.path(volume, name);
-        let mut file = match ReplicaFile::open(&path, name.id, true) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof
-                ) =>
-            {
-                return Ok(None);
-            }
-            opened => opened?,
-        };
-        Ok(match repair(&mut file, name.generation)? {
-            Repair::Sealed(generation) => {
-                let replica = Replica::new(generation, file.end, volume, State::Finalized);
-                file.rename(self.path(volume, replica.name(name.id)))?;
-                Some(replica)
-            }
-            _ if name.kind == Kind::Copy => None,
-            outcome => Some(Replica {
-                corrupt: outcome == Repair::Corrupt,
-                ..Replica::new(name.generation, file.end, volume, State::Interrupted)
-            }),
-        })
+    pub(super) fn sound_volumes(&self) -> impl Iterator<Item = (u16, &Volume)> {
+        (0..).zip(self.volumes.iter()).filter(|(_, volume)| volume.is_in_service())
     }
 }

@@ -1,6 +1,6 @@
 //! What a crash left of a replica that was being written.
 
-use std::{io, os::unix::fs::FileExt};
+use std::io;
 
 use super::{file::ReplicaFile, header::Mark};
 
@@ -23,7 +23,7 @@ pub fn repair(replica: &mut ReplicaFile, generation: u64) -> io::Result<Repair> 
     let header = replica.header;
     let holds = |mark: Mark| -> io::Result<bool> {
         let start = replica.chunk_start(mark.length);
-        let tail = read_up_to(replica, replica.position(start), mark.length - start)?;
+        let tail = replica.read_up_to(replica.position(start), mark.length - start)?;
         Ok(start <= sound.length
             && start + tail.len() as u64 == mark.length
             && header.checksums.crc(&tail) == mark.tail_crc)
@@ -32,7 +32,10 @@ pub fn repair(replica: &mut ReplicaFile, generation: u64) -> io::Result<Repair> 
         (true, _) => header.latest,
         (false, true) => header.durable,
         (false, false) => {
-            replica.end = sound;
+            // The chunks after the bad one can still help to rebuild the block.
+            let is_there = replica.file.metadata()?.len()
+                >= replica.position(header.latest.length.saturating_sub(1));
+            replica.end = if is_there { header.latest } else { header.durable };
             return Ok(Repair::Corrupt);
         }
     };
@@ -49,9 +52,9 @@ fn sound_prefix(replica: &ReplicaFile) -> io::Result<Mark> {
     loop {
         let run = replica.run(length..u64::MAX);
         let size = run.end - run.start;
-        let data = read_up_to(replica, replica.position(length), size)?;
+        let data = replica.read_up_to(replica.position(length), size)?;
         let sums_size = checksums.size_for(size as usize) as u64;
-        let sums = read_up_to(replica, replica.sum_position(length), sums_size)?;
+        let sums = replica.read_up_to(replica.sum_position(length), sums_size)?;
         for (chunk, &sum) in data.chunks(checksums.chunk_bytes()).zip(sums.as_chunks().0) {
             let tail_crc = u32::from_be_bytes(sum);
             if chunk.len() == checksums.chunk_bytes() && checksums.crc(chunk) == tail_crc {
@@ -75,16 +78,9 @@ fn sound_prefix(replica: &ReplicaFile) -> io::Result<Mark> {
     }
 }
 
-fn read_up_to(replica: &ReplicaFile, position: u64, size: u64) -> io::Result<Vec<u8>> {
-    let left = replica.file.metadata()?.len().saturating_sub(position);
-    let mut bytes = vec![0; size.min(left) as usize];
-    replica.file.read_exact_at(&mut bytes, position)?;
-    Ok(bytes)
-}
-
 #[cfg(test)]
 mod tests {
-    use std::{fs, path::Path};
+    use std::{fs, os::unix::fs::FileExt, path::Path};
 
     use howdah_wire::transfer::Checksums;
     use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -155,5 +151,19 @@ mod tests {
         assert_eq!(repaired(&path).0, Repair::Sealed(8));
         replica.file.write_all_at(&[6], replica.position(600)).unwrap();
         assert_eq!(repaired(&path).0, Repair::Corrupt);
+    }
+
+    #[test]
+    fn rot_in_the_bytes_of_the_last_sync_cuts_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("replica");
+        let mut replica = ReplicaFile::create(&path, 1, Checksums::DEFAULT).unwrap();
+        for size in [1000, 9000] {
+            replica.append(&vec![5; size], None).unwrap();
+            replica.sync(0).unwrap();
+        }
+        replica.file.write_all_at(&[6], replica.position(5000)).unwrap();
+        let (outcome, replica) = repaired(&path);
+        assert_eq!((outcome, replica.end.length), (Repair::Corrupt, 10_000));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{io, ops::RangeInclusive, sync::Arc};
 
-use howdah_runtime::disk;
+use howdah_runtime::{control::hdfs::Block, disk};
 use howdah_wire::{
     hdfs::ChecksumType,
     transfer::{Checksums, Packet},
@@ -13,11 +13,23 @@ use super::{
     Pool, blocking,
     claims::Claim,
     file::ReplicaFile,
+    header::Mark,
     index::{Replica, State},
     name::{Kind, Name},
 };
 
 const WRITE_BACK_BYTES: u64 = 8 << 20;
+
+/// How a new replica comes here.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arrival {
+    /// A client writes it.
+    Write,
+    /// It is the start of a block, for a node that is about to join a client's pipeline.
+    Transfer,
+    /// It is a whole block.
+    Copy,
+}
 
 /// Its methods block on the disk, unless they are async.
 pub struct Writer {
@@ -32,17 +44,37 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Starts a client's replica, or a copy, with room for `size` bytes.
+    /// Starts a replica, with room for the block's length.
     pub async fn create(
         pool: Arc<Pool>,
-        name: Name,
-        size: u64,
+        block: Block,
+        arrival: Arrival,
         checksums: Checksums,
     ) -> io::Result<Self> {
         // Also before the claim, so that a hopeless request stops nobody.
-        check_vacant(&pool, name)?;
-        let claim = pool.claims.take(name.id).await;
-        blocking(move || Self::create_claimed(pool, claim, name, size, checksums)).await
+        check_vacant(&pool, block, arrival)?;
+        let claim = pool.claims.take(block.id).await;
+        blocking(move || {
+            check_vacant(&pool, block, arrival)?;
+            if arrival != Arrival::Write {
+                return Self::replace(pool, claim, block, checksums);
+            }
+            let writer = Self::start(pool, claim, block, Kind::Open, checksums)?;
+            let old = writer.pool.index.lock().put(block.id, writer.replica(State::BeingWritten));
+            old.inspect(|old| writer.pool.set_aside(block.id, old));
+            Ok(writer)
+        })
+        .await
+    }
+
+    /// Starts a replica that nobody sees, and that takes the place of any other once it is whole.
+    pub fn replace(
+        pool: Arc<Pool>,
+        claim: Claim,
+        block: Block,
+        checksums: Checksums,
+    ) -> io::Result<Self> {
+        Self::start(pool, claim, block, Kind::Copy, checksums)
     }
 
     /// Takes over a replica whose generation is in `generations`, and stamps it with the last.
@@ -62,7 +94,7 @@ impl Writer {
                 let (has, wanted) = (replica.length, lengths.start());
                 return Err(io::Error::other(format!("the replica has {has} bytes, not {wanted}")));
             }
-            let mut writer = Self::reopen_claimed(pool, claim, id, replica, generation)?;
+            let mut writer = Self::resume(pool, claim, id, replica, generation, replica.state)?;
             // The NameNode is about to record this length, and would miss it after a power cut.
             if replica.state != State::Finalized {
                 writer.sync()?;
@@ -75,37 +107,36 @@ impl Writer {
         .await
     }
 
-    pub(super) fn create_claimed(
+    fn start(
         pool: Arc<Pool>,
         claim: Claim,
-        name: Name,
-        size: u64,
+        Block { id, generation, length }: Block,
+        kind: Kind,
         checksums: Checksums,
     ) -> io::Result<Self> {
         // A copy goes beside the replica that it replaces, so that one rename settles which counts.
-        let volume = match check_vacant(&pool, name)? {
-            Some(old) if !pool.volume(old.volume).is_failed() => old.volume,
-            _ => pool.choose_volume(size)?,
+        let old = pool.index.lock().get(id);
+        let volume = match old {
+            Some(old) if pool.volume(old.volume).is_in_service() => old.volume,
+            _ => pool.choose_volume(length)?,
         };
+        pool.volume(volume).make_room(length);
         let checksums =
             if checksums.kind() == ChecksumType::Null { Checksums::DEFAULT } else { checksums };
-        let file = ReplicaFile::create(&pool.path(volume, name), name.id, checksums)
+        let name = Name { id, generation, kind };
+        let file = ReplicaFile::create(&pool.path(volume, name), id, checksums)
             .inspect_err(|_| pool.volume(volume).probe())?;
-        let writer =
-            Self { pool, file, volume, name, name_is_durable: false, written_back: 0, claim };
-        if name.kind == Kind::Open {
-            let old = writer.pool.index.lock().put(name.id, writer.replica(State::BeingWritten));
-            writer.unlink_replaced(old);
-        }
-        Ok(writer)
+        Ok(Self { pool, file, volume, name, name_is_durable: false, written_back: 0, claim })
     }
 
-    pub(super) fn reopen_claimed(
+    /// Opens a replica again under `generation`. Block recovery sees it as `state` meanwhile.
+    pub fn resume(
         pool: Arc<Pool>,
         claim: Claim,
         id: i64,
         replica: Replica,
         generation: u64,
+        state: State,
     ) -> io::Result<Self> {
         if replica.corrupt {
             return Err(super::damaged("the replica is corrupt"));
@@ -115,15 +146,22 @@ impl Writer {
         let mut writer =
             Self { pool, file, volume, name, name_is_durable: false, written_back, claim };
         writer.rename(Name { id, generation, kind: Kind::Open })?;
-        writer
-            .pool
-            .index
-            .lock()
-            .put(id, Replica { visible: replica.visible, ..writer.replica(State::BeingWritten) });
+        let state = if state == State::Finalized { State::BeingWritten } else { state };
+        let Replica { visible, synced, .. } = replica;
+        writer.pool.index.lock().put(id, Replica { visible, synced, ..writer.replica(state) });
         // Before the content changes, and before the NameNode learns of the new generation.
         writer.sync_name()?;
         writer.file.unseal()?;
         Ok(writer)
+    }
+
+    pub fn length(&self) -> u64 {
+        self.file.end.length
+    }
+
+    /// Ends when a NameNode wants what has been written so far to be durable.
+    pub async fn sync_wanted(&self) {
+        self.claim.sync_wanted().await
     }
 
     pub fn generation(&self) -> u64 {
@@ -150,7 +188,7 @@ impl Writer {
         self.append(packet.data.get(known..).unwrap_or_default(), sums)
     }
 
-    pub(super) fn append(&mut self, data: &[u8], sums: Option<&[u8]>) -> io::Result<()> {
+    pub fn append(&mut self, data: &[u8], sums: Option<&[u8]>) -> io::Result<()> {
         let appended = self.file.append(data, sums);
         appended.inspect_err(|_| self.pool.volume(self.volume).probe())?;
         let length = self.file.end.length;
@@ -160,34 +198,63 @@ impl Writer {
         }
         if self.name.kind == Kind::Open {
             let mut index = self.pool.index.lock();
-            let old =
-                index.get(self.name.id).ok_or(io::Error::other("the replica's disk failed"))?;
+            let old = index.get(self.name.id).ok_or(io::Error::other("the replica is gone"))?;
             index.put(self.name.id, Replica { length, tail_crc: self.file.end.tail_crc, ..old });
         }
         Ok(())
     }
 
+    pub(super) fn cut(&mut self, mark: Mark) -> io::Result<()> {
+        self.file.cut(mark)?;
+        self.pool.index.lock().put(self.name.id, self.replica(State::Interrupted));
+        Ok(())
+    }
+
     pub fn sync(&mut self) -> io::Result<()> {
-        self.sync_as(0)
+        self.sync_as(0)?;
+        if self.name.kind == Kind::Open {
+            self.pool.index.lock().mark_synced(self.name.id, self.length());
+        }
+        Ok(())
     }
 
     /// Makes the replica durable and final under `generation`, and reports it.
     pub fn finalize(mut self, generation: u64) -> io::Result<()> {
         self.sync_as(generation)?;
         // This rename need not be synced: after a crash, the seal in the header repeats it.
-        let kind = Kind::Finalized { length: self.file.end.length };
-        let was_copy = self.name.kind == Kind::Copy;
-        self.rename(Name { generation, kind, ..self.name })?;
-        let replica = self.replica(State::Finalized);
-        let old = self.pool.index.lock().put_and_report(self.name.id, replica);
-        self.unlink_replaced(old.filter(|_| was_copy));
-        Ok(())
+        let kind = Kind::Finalized { length: self.length() };
+        self.publish(Name { generation, kind, ..self.name }, State::Finalized)
+    }
+
+    /// Makes the start of a block durable, and reports it. No writer has it yet.
+    pub fn leave_open(mut self) -> io::Result<()> {
+        self.sync_as(0)?;
+        self.publish(Name { kind: Kind::Open, ..self.name }, State::Interrupted)
+    }
+
+    fn publish(&mut self, name: Name, state: State) -> io::Result<()> {
+        let (pool, id) = (self.pool.clone(), name.id);
+        let old = pool.index.lock().get(id).filter(|_| self.name.kind == Kind::Copy);
+        let old = old.map(|old| (old.volume, old.name(id)));
+        if let Some((volume, name)) = old {
+            pool.volume(volume).aside.keep(&pool.path(volume, name), &pool.name, name);
+        }
+        // A start would delete a copy that has no seal, or prefer the replica that it replaces.
+        let must_sync = self.name.kind == Kind::Copy && (name.kind == Kind::Open || old.is_some());
+        self.rename(name)?;
+        self.name_is_durable &= !must_sync;
+        let synced = self.sync_name();
+        if let Some((volume, name)) = old.filter(|&it| synced.is_ok() && it != (self.volume, name))
+        {
+            pool.unlink(volume, name);
+        }
+        synced.map(|()| _ = pool.index.lock().put_and_report(id, self.replica(state)))
     }
 
     fn sync_as(&mut self, sealed: u64) -> io::Result<()> {
         let volume = self.pool.volume(self.volume);
-        if volume.is_failed() {
-            return Err(io::Error::other("the replica's disk failed"));
+        if !volume.is_in_service() {
+            return Err(io::Error::other("the replica's disk is out of service"));
         }
         if let Err(error) = volume.after_sync(self.file.sync(sealed)) {
             // Its unwritten pages may be gone, though they still read back.
@@ -219,13 +286,6 @@ impl Writer {
     fn replica(&self, state: State) -> Replica {
         Replica::new(self.name.generation, self.file.end, self.volume, state)
     }
-
-    fn unlink_replaced(&self, old: Option<Replica>) {
-        let old = old.map(|old| (old.volume, old.name(self.name.id)));
-        if let Some((volume, name)) = old.filter(|&old| old != (self.volume, self.name)) {
-            self.pool.unlink(volume, name);
-        }
-    }
 }
 
 impl Drop for Writer {
@@ -236,25 +296,27 @@ impl Drop for Writer {
     }
 }
 
-/// Returns the worthless replica, if any, that a new one called `name` would replace.
-fn check_vacant(pool: &Pool, name: Name) -> io::Result<Option<Replica>> {
+/// Fails if the replica that is here must not make way for a new one.
+fn check_vacant(pool: &Pool, new: Block, arrival: Arrival) -> io::Result<()> {
     let index = pool.index.lock();
-    let Some(old) = index.get(name.id) else {
-        return if name.kind == Kind::Open {
-            index.admit(name.id, name.generation).map(|()| None)
-        } else {
-            Ok(None)
-        };
-    };
-    let (stale, finalized) = (old.generation < name.generation, old.state == State::Finalized);
-    let replaceable = match name.kind {
-        Kind::Open => stale && index.admit(name.id, name.generation).is_ok(),
-        _ => stale || old.generation == name.generation && (old.corrupt || !finalized),
-    };
-    let exists = || format!("a replica of generation {} is here already", old.generation);
-    if replaceable {
-        Ok(Some(old))
-    } else {
-        Err(io::Error::new(io::ErrorKind::AlreadyExists, exists()))
+    if arrival != Arrival::Copy {
+        index.admit(new.id, new.generation)?;
     }
+    let Some(old) = index.get(new.id).filter(|old| old.generation >= new.generation) else {
+        return Ok(());
+    };
+    let is_open = old.state != State::Finalized;
+    let makes_way = match arrival {
+        Arrival::Write => false,
+        Arrival::Transfer => old.corrupt || is_open,
+        // A longer one may hold bytes that were appended after this copy was ordered.
+        Arrival::Copy => {
+            old.length < new.length || old.length == new.length && (old.corrupt || is_open)
+        }
+    };
+    if old.generation == new.generation && makes_way {
+        return Ok(());
+    }
+    let exists = format!("a replica of generation {} is here already", old.generation);
+    Err(io::Error::new(io::ErrorKind::AlreadyExists, exists))
 }

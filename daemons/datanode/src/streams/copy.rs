@@ -75,6 +75,7 @@ struct Source {
 
 impl Source {
     async fn open(pool: Arc<Pool>, id: i64, generation: u64, length: u64) -> io::Result<Self> {
+        pool.await_length(id, length).await;
         blocking(move || {
             let (replica, file) = pool.read(id, generation, length)?;
             Ok(Self { pool, replica, file: Arc::new(file) })

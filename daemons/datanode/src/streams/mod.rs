@@ -1,5 +1,6 @@
 //! The data transfer port.
 
+mod acknowledge;
 mod checksum;
 mod copy;
 mod receive;
@@ -7,12 +8,13 @@ mod send;
 
 use std::{io, sync::Arc, time::Duration};
 
+use howdah_host::task::inherit;
 use howdah_wire::{
     hdfs::{BlockOpResponse, Status},
     net::{self, TcpListener},
     transfer::{Link, Operation, patience},
 };
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::timeout};
 
 pub use self::copy::Copier;
 use crate::DataNode;
@@ -21,19 +23,26 @@ pub const MAX_STREAMS: usize = 8192;
 /// How long a connection may wait for its next operation.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Serves until dropped, which also ends the streams.
+/// How long writers get to hear that the DataNode is stopping.
+const NOTICE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Serves until shutdown.
 pub async fn serve(node: Arc<DataNode>, listener: TcpListener) {
     let mut connections = JoinSet::new();
-    loop {
-        let (socket, peer) = net::accept(&listener).await;
+    let shutdown = &node.daemon.shutdown;
+    while let Some((socket, peer)) = shutdown.run_until_cancelled(net::accept(&listener)).await {
         while connections.try_join_next().is_some() {}
         let node = node.clone();
-        connections.spawn(async move {
+        connections.spawn(inherit(async move {
             if let Err(error) = converse(&node, Link::new(socket)).await {
                 tracing::debug!(%peer, %error, "a block stream ended");
             }
-        });
+        }));
     }
+    drop(listener);
+    node.pipelines.close();
+    let _ = timeout(NOTICE_TIMEOUT, node.pipelines.wait()).await;
+    connections.shutdown().await;
 }
 
 async fn converse(node: &DataNode, mut link: Link) -> io::Result<()> {

@@ -2,18 +2,20 @@
 
 use std::{io, time::Duration};
 
-use bytes::BytesMut;
+use howdah_runtime::control::hdfs::Block;
 use howdah_wire::{
     hdfs::{op_write_block::Stage, *},
     transfer::{Checksums, HEARTBEAT, Inbox, Link, Outbox, Packet, patience},
 };
-use prost::Message;
 use tokio::{sync::mpsc, time::timeout};
 
-use super::refusal;
+use super::{
+    acknowledge::{Responder, Stored},
+    refusal,
+};
 use crate::{
     DataNode,
-    store::{Kind, Name, Pool, Store, Writer, blocking},
+    store::{Arrival, Store, Writer, blocking},
 };
 
 const MAX_UNACKED_PACKETS: usize = 1024;
@@ -21,15 +23,9 @@ const MAX_PIPELINE_NODES: usize = 512;
 /// How long a failed stream is read on, so that its sender gets to see the failure.
 const LINGER: Duration = Duration::from_secs(10);
 
-/// A packet that this node is done with.
-struct Stored {
-    sequence: i64,
-    end: u64,
-    status: Status,
-}
-
 pub async fn receive(node: &DataNode, mut upstream: Link, request: OpWriteBlock) -> io::Result<()> {
     let DataNode { store, access, .. } = node;
+    let _pipeline = node.pipelines.token();
     let (stage, block) = (request.stage(), request.header.base.block.clone());
     let downstream_nodes = request.targets.len();
     let (opened, downstream) = tokio::join!(open(store, &request), async {
@@ -72,8 +68,9 @@ pub async fn receive(node: &DataNode, mut upstream: Link, request: OpWriteBlock)
     let (done, stored) = mpsc::channel(MAX_UNACKED_PACKETS);
     let mut receiver =
         Receiver { checksums, stage, mirror, patience: patience(downstream_nodes), done };
-    let mut responder =
-        Responder { pool: &pool, id: block.id as i64, generation, outbox, acks, stored };
+    // A token of its own keeps streams from contending for the parent's lock.
+    let (id, stopping) = (block.id as i64, node.daemon.shutdown.child_token());
+    let responder = Responder { pool: &pool, id, generation, outbox, acks, stored, stopping };
     let outcome = {
         tokio::pin! {
             let responding = responder.run();
@@ -107,8 +104,13 @@ async fn open(store: &Store, request: &OpWriteBlock) -> io::Result<(Writer, Chec
     }
     let writer = match Stage::try_from(request.stage).map_err(io::Error::other)? {
         stage @ (Stage::Create | Stage::TransferUnfinished | Stage::TransferFinalized) => {
-            let kind = if stage == Stage::TransferFinalized { Kind::Copy } else { Kind::Open };
-            Writer::create(pool, Name { id, generation, kind }, block.length, checksums).await
+            let arrival = match stage {
+                Stage::Create => Arrival::Write,
+                Stage::TransferUnfinished => Arrival::Transfer,
+                _ => Arrival::Copy,
+            };
+            let block = Block { id, generation, length: block.length };
+            Writer::create(pool, block, arrival, checksums).await
         }
         Stage::Append | Stage::AppendRecovery | Stage::CloseRecovery => {
             Writer::reopen(pool, id, generations, acked..=acked).await
@@ -131,9 +133,18 @@ impl Receiver {
     /// Returns after the last packet, or one that could not be stored.
     async fn run(&mut self, inbox: &mut Inbox, writer: Writer) -> io::Result<()> {
         let mut writer = Some(writer);
-        while let Some(current) = writer {
+        while let Some(mut current) = writer {
+            let first = tokio::select! {
+                biased;
+                () = current.sync_wanted() => None,
+                packet = inbox.packet() => Some(packet?),
+            };
+            let Some(first) = first else {
+                writer = Some(blocking(move || current.sync().map(|()| current)).await?);
+                continue;
+            };
             // All that has arrived goes to the disk's thread in one trip.
-            let mut batch = vec![inbox.packet().await?];
+            let mut batch = vec![first];
             while let Some(packet) = inbox.buffered_packet()? {
                 batch.push(packet);
             }
@@ -187,7 +198,8 @@ fn store_all(
                 }
             },
         };
-        outcomes.push(Stored { sequence: packet.header.sequence, end: packet.end(), status });
+        let PacketHeader { sequence, last, .. } = packet.header;
+        outcomes.push(Stored { sequence, end: packet.end(), is_last: last, status });
     }
     (writer, outcomes)
 }
@@ -201,57 +213,15 @@ fn store_one(
     if packet.header.sequence != HEARTBEAT {
         writer.write(packet, checksums)?;
     }
-    if packet.header.last && stage != Stage::TransferUnfinished {
+    if packet.header.last && stage == Stage::TransferUnfinished {
+        return writer.leave_open().map(|()| None);
+    }
+    if packet.header.last {
         let generation = writer.generation();
         return writer.finalize(generation).map(|()| None);
     }
-    // The replica that a transfer replaces may have been synced.
-    if packet.header.sync() || packet.header.last {
+    if packet.header.sync() {
         writer.sync()?;
     }
-    Ok(Some(writer).filter(|_| !packet.header.last))
-}
-
-struct Responder<'a> {
-    pool: &'a Pool,
-    id: i64,
-    generation: u64,
-    outbox: Outbox,
-    acks: Option<Inbox>,
-    stored: mpsc::Receiver<Stored>,
-}
-
-impl Responder<'_> {
-    async fn run(&mut self) -> io::Result<()> {
-        let (mut batch, mut out) = (Vec::new(), BytesMut::new());
-        while self.stored.recv_many(&mut batch, 16).await > 0 {
-            let mut failure = None;
-            for stored in batch.drain(..) {
-                let ack = self.ack(&stored).await;
-                ack.encode_length_delimited(&mut out)?;
-                failure = ack.failure();
-                if failure.is_some() {
-                    break;
-                }
-                self.pool.index.lock().acknowledge(self.id, self.generation, stored.end);
-            }
-            timeout(patience(0), self.outbox.send(&mut out)).await??;
-            if let Some((node, status)) = failure {
-                return Err(io::Error::other(format!("node {node} from here gave {status:?}")));
-            }
-        }
-        Ok(())
-    }
-
-    async fn ack(&mut self, stored: &Stored) -> PipelineAck {
-        let mut replies = vec![stored.status.into()];
-        if let Some(acks) = self.acks.as_mut().filter(|_| stored.status == Status::Success) {
-            match acks.message::<PipelineAck>().await {
-                Ok(ack) if ack.sequence == stored.sequence => replies.extend(ack.replies),
-                _ => replies.push(Status::Error.into()),
-            }
-        }
-        let flags = replies.iter().map(|&reply| reply as u32).collect();
-        PipelineAck { sequence: stored.sequence, replies, flags }
-    }
+    Ok(Some(writer))
 }

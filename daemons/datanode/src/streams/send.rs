@@ -21,6 +21,10 @@ const COPY_BELOW_BYTES: u64 = 16 << 10;
 /// Returns the link if it can carry another operation.
 pub async fn send(store: &Store, mut link: Link, request: OpReadBlock) -> io::Result<Link> {
     let pool = store.pool(&request.header.base.block.pool);
+    if let Ok(pool) = &pool {
+        let end = request.offset.saturating_add(request.length);
+        pool.await_length(request.header.base.block.id as i64, end).await;
+    }
     let started;
     (link, started) = blocking(move || {
         let started = pool.and_then(|pool| Sender::open(pool, &request)).map(|mut sender| {

@@ -97,6 +97,7 @@ impl Namespace {
             Edit::UseGeneration(edit) => {
                 self.blocks.generation = self.blocks.generation.max(edit.generation)
             }
+            Edit::SkipLost(edit) => self.blocks.skip(edit).ok()?,
             Edit::AllowSnapshots(edit) => {
                 let directory =
                     self.inode(edit.directory).filter(|&inode| self.directory(inode).is_some())?;

@@ -96,6 +96,10 @@ impl<T> Id<T> {
         Self(id, PhantomData)
     }
 
+    pub fn era(self) -> u32 {
+        (self.0 >> (32 + ERA_SHIFT)) as u32
+    }
+
     fn parts(self) -> Option<(Handle<T>, u32)> {
         Some((Handle::from_number(self.0 as u32)?, (self.0 >> 32) as u32))
     }

@@ -1,13 +1,13 @@
 //! The blocks of one pool. Where their replicas are is not journaled: see `replicas`.
 
-use std::{collections::BTreeMap, io};
+use std::collections::BTreeMap;
 
 use super::{
     InodeHandle, Namespace,
-    arena::{Arena, Handle, Id, LAST_ERA},
+    arena::{Arena, Handle, Id},
     pins::Pin,
 };
-use crate::proto::{BlockState, LostGenerations};
+use crate::proto::{BlockState, Lineage, LostGenerations};
 
 pub(crate) type BlockHandle = Handle<Block>;
 /// Negative ids, which erasure coding would use, are never given out.
@@ -48,6 +48,8 @@ pub(crate) struct Blocks {
     pub(super) all: Arena<Block>,
     pub(super) constructions: BTreeMap<BlockHandle, Construction>,
     pub(super) pins: BTreeMap<BlockHandle, Pin>,
+    /// For the blocks whose generation has changed.
+    pub(super) lineages: BTreeMap<BlockHandle, Lineage>,
     /// The highest generation stamp given out.
     pub(super) generation: u64,
     pub(super) losses: Vec<LostGenerations>,
@@ -80,33 +82,8 @@ impl Blocks {
         self.all.find(id)
     }
 
-    /// False for a replica that may be someone's only copy: its id was never given out, or only
-    /// by a part of the journal that is lost.
-    pub fn was_removed(&self, id: BlockId, generation: u64) -> bool {
-        self.all.was_removed(id) && !self.is_lost(generation)
-    }
-
-    /// Whether only a lost part of the journal can have given this generation out.
-    pub fn is_lost(&self, generation: u64) -> bool {
-        self.losses.iter().any(|lost| lost.after < generation && generation <= lost.through)
-    }
-
-    /// Edits later than this state were made, and are lost. None of their ids or generations is
-    /// given out again.
-    pub fn skip_lost_edits(&mut self, now_ms: u64) -> io::Result<()> {
-        // No NameNode gives out a thousand generations in a millisecond.
-        let (after, through) = (self.generation, (now_ms << 10).max(self.generation + (1 << 40)));
-        self.set_losses([&self.losses[..], &[LostGenerations { after, through }]].concat())?;
-        self.generation = through;
-        Ok(())
-    }
-
-    pub(super) fn set_losses(&mut self, losses: Vec<LostGenerations>) -> io::Result<()> {
-        let era = u32::try_from(losses.len()).ok().filter(|&era| era <= LAST_ERA);
-        let too_many = || io::Error::other(format!("a journal can be rebuilt {LAST_ERA} times"));
-        self.all.set_era(era.ok_or_else(too_many)?);
-        self.losses = losses;
-        Ok(())
+    pub fn is_pinned(&self, block: BlockHandle) -> bool {
+        self.pins.contains_key(&block)
     }
 
     pub fn next_id(&self) -> BlockId {
@@ -155,6 +132,7 @@ impl Blocks {
 
 impl Namespace {
     pub(super) fn update_block(&mut self, handle: BlockHandle, state: &BlockState) {
+        self.trace_lineage(handle, state);
         let before = self.blocks.all[handle];
         let construction = self.blocks.constructions.remove(&handle);
         let copy_of = construction.as_ref().and_then(|construction| construction.copy_of);

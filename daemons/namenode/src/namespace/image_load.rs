@@ -89,14 +89,14 @@ impl Loader {
 
     fn add_block(
         &mut self,
-        ImageBlock { reuses, generation, length, pipeline, copy_of }: ImageBlock,
+        ImageBlock { reuses, generation, length, pipeline, copy_of, lineage }: ImageBlock,
     ) {
         let blocks = &mut self.namespace.blocks;
         let block =
             Block { generation, length, file: None, is_under_construction: pipeline.is_some() };
-        if let Some((handle, pipeline)) =
-            blocks.all.push_slot(reuses, Some(block).filter(|_| generation > 0)).zip(pipeline)
-        {
+        let handle = blocks.all.push_slot(reuses, Some(block).filter(|_| generation > 0));
+        blocks.lineages.extend(handle.zip(lineage));
+        if let Some((handle, pipeline)) = handle.zip(pipeline) {
             blocks.constructions.insert(
                 handle,
                 Construction {

@@ -93,6 +93,7 @@ impl Namespace {
             copy_of: construction
                 .and_then(|construction| construction.copy_of)
                 .map_or(0, BlockHandle::number),
+            lineage: self.blocks.lineages.get(&handle).copied(),
         }
     }
 

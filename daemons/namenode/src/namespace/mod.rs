@@ -8,6 +8,8 @@ mod children;
 mod diff;
 mod image_load;
 mod image_save;
+mod lineage;
+mod losses;
 mod names;
 mod pins;
 mod reap;
@@ -46,6 +48,9 @@ const IMAGE: Format = Format { magic: *b"HWDHNAME", version: 1 };
 
 /// The highest that this version knows. A new namespace starts with it.
 pub(crate) const FEATURE_LEVEL: u32 = 1;
+
+/// Holds a file while its last block is recovered, which shuts the old writer out.
+pub(crate) const RECOVERY: &str = "HDFS_NameNode";
 
 #[derive(Default)]
 pub(crate) struct Namespace {

@@ -155,6 +155,7 @@ impl Namespace {
         let (id, construction) = (self.blocks.id(block), self.blocks.constructions.remove(&block));
         let source = construction.as_ref().and_then(|construction| construction.copy_of);
         self.blocks.all.remove(block);
+        self.blocks.lineages.remove(&block);
         self.blocks.events.push(BlockEvent::Removed(block, id, construction));
         source.into_iter().for_each(|source| self.unpin_source(source));
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{
     Change, Edit, OpenFile, Purpose, access::WRITE, attributes::check_principal, path::live,
 };
+pub(super) use crate::namespace::RECOVERY;
 use crate::{
     error::{Result, refuse},
     namespace::{BlockHandle, InodeHandle},
@@ -16,8 +17,6 @@ use crate::{
 const SOFT_LIMIT: Duration = Duration::from_mins(1);
 /// After this much, the NameNode closes it.
 const HARD_LIMIT: Duration = Duration::from_mins(20);
-/// Holds a file while its last block is recovered, which shuts the old writer out.
-pub(super) const RECOVERY: &str = "HDFS_NameNode";
 
 impl Change<'_> {
     pub fn renew_lease(&mut self, client: &str) {
@@ -73,6 +72,14 @@ impl Change<'_> {
             .filter(is_unattended)
             .collect();
         blocks.into_iter().for_each(|block| self.advance_recovery(block));
+        for (block, length) in self.state.replicas.take_grown(&self.state.namespace) {
+            tracing::warn!(
+                block = self.namespace().blocks.id(block).0,
+                length,
+                "a longer replica has come back"
+            );
+            self.update_block(block, self.namespace().blocks.get(block).generation, length, None);
+        }
     }
 
     pub(super) fn advance_recovery(&mut self, block: BlockHandle) {
@@ -94,9 +101,11 @@ impl Change<'_> {
                 self.update_block(block, generation, length, None);
             }
             Recovered::Empty if let Some(file) = state.file => self.drop_last_block(file),
-            // Bytes that were acknowledged are shown as missing, never dropped in silence.
-            Recovered::Empty | Recovered::Lost => {
-                self.update_block(block, state.generation, state.length, None)
+            Recovered::Empty => self.update_block(block, state.generation, state.length, None),
+            // It keeps its generation, by which replicas that come back are known to be its own.
+            Recovered::Provisional { length } => {
+                self.update_block(block, state.generation, length, Some(self.pipeline(&[])));
+                self.update_block(block, state.generation, length, None);
             }
         }
         state.file.into_iter().for_each(|file| self.close(file));

@@ -6,6 +6,7 @@ mod acl;
 mod attributes;
 mod create;
 mod homes;
+mod ids;
 mod leases;
 mod path;
 mod quota;

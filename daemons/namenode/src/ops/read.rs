@@ -96,7 +96,7 @@ impl<'a> Visit<'a> {
         after: u32,
     ) -> Result<impl Iterator<Item = (BlockHandle, String)> + use<'a>> {
         let (namespace, top) = (self.namespace, self.resolve(path, Purpose::Read)?.inode());
-        Ok(replicas.missing(namespace, after.saturating_add(1)).filter_map(move |block| {
+        Ok(replicas.missing(after.saturating_add(1)).filter_map(move |block| {
             let file = namespace.blocks.get(block).file?;
             namespace.is_within(file, top?).then(|| (block, namespace.path(file)))
         }))

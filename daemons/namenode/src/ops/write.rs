@@ -146,6 +146,9 @@ impl Change<'_> {
     /// A generation for a new pipeline. The block keeps its own until [`Self::update_pipeline`].
     pub fn next_generation_of(&mut self, id: BlockId, client: &str) -> Result<u64> {
         self.own_growing_block(id, client)?;
+        if self.state.replicas.is_warming() {
+            return refuse!(Retriable, "The NameNode is waiting for DataNodes to report");
+        }
         Ok(self.use_generation())
     }
 

@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
+use foldhash::HashMap;
 use rand::seq::IteratorRandom;
 
 use super::{Need, NodeIndex, Replicas};
-use crate::namespace::Namespace;
+use crate::namespace::{BlockHandle, Namespace};
 
 const BLOCKS_PER_SLICE: u32 = 2000;
 /// For each node, in or out. Few, since heartbeats tell of a move's effect only later.
@@ -15,13 +16,21 @@ pub(crate) struct Balancer {
     pub threshold_percent: u32,
     pub bytes_per_second: u64,
     pub bytes_moved: u64,
+    /// The sources of moves that have arrived. Their replicas are the surplus ones.
+    pub(super) leaving: HashMap<BlockHandle, NodeIndex>,
     /// The last block number considered.
     cursor: u32,
 }
 
 impl Balancer {
     pub fn new(threshold_percent: u32, bytes_per_second: u64) -> Self {
-        Self { threshold_percent, bytes_per_second, bytes_moved: 0, cursor: 0 }
+        Self {
+            threshold_percent,
+            bytes_per_second,
+            bytes_moved: 0,
+            leaving: HashMap::default(),
+            cursor: 0,
+        }
     }
 }
 
@@ -46,6 +55,7 @@ impl Replicas {
         }
         let (mean, threshold) = (self.mean_fullness(), self.threshold());
         let mut busy: Vec<_> = self.moves().flat_map(|(source, target)| [source, target]).collect();
+        busy.extend(self.balancer.leaving.values());
         let (full, empty): (Vec<_>, Vec<_>) =
             self.balanced_nodes().partition(|&node| self.nodes[node].fullness() > mean);
         for _ in 0..BLOCKS_PER_SLICE.min(namespace.blocks.slots()) {

@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use howdah_runtime::control::hdfs::{
-    Block, Heartbeat, Register, Replica, ReplicaState, ReportSlice, Rewind,
-    name_node_message::Body as Command, replica_change::Change,
+    Block, Heartbeat, Register, Replica, ReplicaState, ReportSlice, replica_change::Change,
 };
 
-use super::{Incoming, NodeIndex, Other, OtherState, Replicas, block_id, control_block};
+use super::{
+    DELETED_BY_USER, Incoming, NodeIndex, Other, OtherState, Replicas, block_id, control_block,
+};
 use crate::namespace::{BlockEvent, BlockHandle, BlockId, Namespace};
 
 /// How long after a client has finished a block its pipeline's reports may take.
@@ -21,7 +22,8 @@ impl Replicas {
         now: Instant,
     ) -> Option<NodeIndex> {
         let node = self.nodes.register(register, &namespace.workers, now)?;
-        // Deletions sent in the last session may not have arrived. The report will tell.
+        // The last session's commands ended with it. The report will tell what they did.
+        self.outbox.retain(|(to, _)| *to != node);
         self.retain_others(|other| other.node != node || other.state != OtherState::Deleting);
         self.restart_sweep();
         Some(node)
@@ -30,7 +32,8 @@ impl Replicas {
     pub fn disconnect(&mut self, node: NodeIndex, now: Instant) {
         let record = &mut self.nodes[node];
         (record.is_connected, record.named) = (false, None);
-        record.deletes.clear();
+        (record.deletes, record.verifications) = Default::default();
+        self.outbox.retain(|(to, _)| *to != node);
         let copies = self
             .incoming
             .values_mut()
@@ -51,39 +54,43 @@ impl Replicas {
         now: Instant,
     ) {
         self.nodes[node].named.get_or_insert_default();
-        slice.replicas.into_iter().for_each(|replica| self.on_stored(namespace, node, replica));
+        for replica in slice.replicas {
+            let block = replica.block.unwrap_or_default();
+            // A DataNode forgets what it found corrupt when it restarts.
+            let is_corrupt = self.others_of(block_id(block.id)).iter().any(|it| {
+                (it.node, it.generation, it.state) == (node, block.generation, OtherState::Corrupt)
+            });
+            let state = if is_corrupt { OtherState::Corrupt } else { state_of(replica) };
+            self.on_held(namespace, node, block, state);
+        }
+        for block in slice.corrupt {
+            self.on_held(namespace, node, block, OtherState::Corrupt);
+        }
         if slice.last {
+            self.progress_seen.merge(&slice.progress.unwrap_or_default());
+            self.has_news_of_progress = true;
             self.drop_unnamed(namespace, node);
             self.nodes[node].report_epoch = Some(slice.epoch);
             self.end_warm_up(namespace, now);
         }
     }
 
-    pub fn on_change(&mut self, namespace: &Namespace, node: NodeIndex, change: Change) {
-        match change {
-            Change::Stored(replica) => self.on_stored(namespace, node, replica),
-            Change::Removed(id) => self.forget(namespace, node, block_id(id)),
-            Change::Corrupt(block) => self.on_held(namespace, node, block, OtherState::Corrupt),
-        }
-    }
-
-    /// Takes a client's word. Only a replica counted as good can be marked: a late complaint is void.
-    pub fn mark_corrupt(
+    pub fn on_change(
         &mut self,
         namespace: &Namespace,
         node: NodeIndex,
-        id: BlockId,
-        generation: u64,
+        change: Change,
+        now: Instant,
     ) {
-        let Some(handle) = namespace.blocks.find(id) else { return };
-        let block = namespace.blocks.get(handle);
-        if block.generation == generation && self.remove_good(handle, node) {
-            tracing::warn!(block = id.0, node = self.nodes[node].name, "a replica is corrupt");
-            self.put_other(
-                id,
-                Other { node, generation, length: block.length, state: OtherState::Corrupt },
-            );
-            self.assess(namespace, handle);
+        let (block, state) = match change {
+            Change::Removed(id) => return self.forget(namespace, node, block_id(id)),
+            Change::Stored(replica) => (replica.block.unwrap_or_default(), state_of(replica)),
+            Change::Corrupt(block) => (block, OtherState::Corrupt),
+            Change::Verified(block) => (block, OtherState::Finalized),
+        };
+        self.on_held(namespace, node, block, state);
+        if let Change::Verified(block) = change {
+            self.nodes[node].verifications.passed(block, now);
         }
     }
 
@@ -105,6 +112,11 @@ impl Replicas {
                     );
                 }
                 self.cancel_incoming(handle, |_| true);
+                if before.is_under_construction
+                    != namespace.blocks.get(handle).is_under_construction
+                {
+                    self.end_work_on(handle);
+                }
                 if !namespace.blocks.get(handle).is_under_construction {
                     let pipeline = construction
                         .iter()
@@ -141,15 +153,17 @@ impl Replicas {
                 holders.into_iter().for_each(|node| self.delete_orphan(node, id));
                 self.cancel_incoming(handle, |_| true);
                 self.recoveries.remove(&id);
+                self.end_work_on(handle);
                 self.needs.set(handle, super::Need::Nothing);
             }
         }
     }
 
-    fn on_stored(&mut self, namespace: &Namespace, node: NodeIndex, replica: Replica) {
-        let is_finalized = replica.state() == ReplicaState::Finalized;
-        let state = if is_finalized { OtherState::Finalized } else { OtherState::Unfinished };
-        self.on_held(namespace, node, replica.block.unwrap_or_default(), state);
+    fn end_work_on(&mut self, block: BlockHandle) {
+        self.healing.forget(block);
+        self.watches.remove(&block);
+        self.measures.remove(&block);
+        self.balancer.leaving.remove(&block);
     }
 
     fn on_held(&mut self, namespace: &Namespace, node: NodeIndex, block: Block, state: OtherState) {
@@ -158,19 +172,28 @@ impl Replicas {
         if let Some(named) = &mut self.nodes[node].named {
             named.insert(id.0);
         }
-        let is_condemned =
-            |other: &Other| matches!(other.state, OtherState::Corrupt | OtherState::Deleting);
-        if self.others_of(id).iter().any(|other| {
-            other.node == node && other.generation == generation && is_condemned(other)
-        }) {
+        self.nodes[node].verifications.forget(id);
+        let is_doomed = |other: &Other| {
+            (other.node, other.state) == (node, OtherState::Deleting)
+                && generation <= other.generation
+        };
+        if self.others_of(id).iter().any(is_doomed) {
             return;
         }
         self.take_other(id, node);
         let replica = Other { node, generation, length, state };
         match namespace.blocks.find(id) {
             Some(handle) => {
+                self.healing.on_news(handle, node, state == OtherState::Corrupt);
+                self.reconsider_recovery(id, node);
                 self.file_replica(namespace, handle, replica);
                 self.assess(namespace, handle);
+            }
+            // A recovery may have dropped its block as empty while this replica was out of sight.
+            None if namespace.blocks.was_removed(id, generation)
+                && state == OtherState::Unfinished =>
+            {
+                self.delete_unknown(node, id, generation)
             }
             None if namespace.blocks.was_removed(id, generation) => self.delete_orphan(node, id),
             // A standby will hear of it. If the active never has, it is kept: metadata may have been lost.
@@ -185,24 +208,8 @@ impl Replicas {
             self.nodes[replica.node].replicas += u64::from(self.good.add(handle, replica.node));
             self.on_arrival(namespace, handle, replica.node);
         } else {
-            self.rewind(namespace, handle, replica);
             self.remove_good(handle, replica.node);
             self.put_other(namespace.blocks.id(handle), replica);
-        }
-    }
-
-    /// A replica that was appended to in a lost part of the journal still starts with the block.
-    fn rewind(&mut self, namespace: &Namespace, handle: BlockHandle, replica: Other) {
-        let (id, block) = (namespace.blocks.id(handle), namespace.blocks.get(handle));
-        if replica.generation > block.generation
-            && namespace.blocks.is_lost(replica.generation)
-            && matches!(replica.state, OtherState::Finalized | OtherState::Unfinished)
-            && !block.is_under_construction
-            && self.epoch.is_some()
-        {
-            let block = Some(control_block(id, block.generation, block.length));
-            let rewind = Rewind { block, from_generation: replica.generation };
-            self.outbox.push((replica.node, Command::Rewind(rewind)));
         }
     }
 
@@ -213,11 +220,13 @@ impl Replicas {
             .flat_map(|(&id, others)| others.iter().map(move |other| (id, *other)))
             .filter(|(_, other)| namespace.blocks.is_lost(other.generation))
             .collect();
-        lost.into_iter().for_each(|(id, other)| self.delete_orphan(other.node, id));
+        lost.into_iter()
+            .for_each(|(id, other)| self.delete_unknown(other.node, id, other.generation));
     }
 
     fn forget(&mut self, namespace: &Namespace, node: NodeIndex, id: BlockId) {
         self.take_other(id, node);
+        self.nodes[node].verifications.forget(id);
         if let Some(handle) = namespace.blocks.find(id) {
             self.remove_good(handle, node);
             self.assess(namespace, handle);
@@ -243,10 +252,14 @@ impl Replicas {
             .for_each(|id| self.forget(namespace, node, id));
     }
 
-    /// A node that is not told now reports the replica in its next session, and is told then.
     fn delete_orphan(&mut self, node: NodeIndex, id: BlockId) {
+        self.delete_unknown(node, id, DELETED_BY_USER);
+    }
+
+    /// A node that is not told now reports the replica in its next session, and is told then.
+    fn delete_unknown(&mut self, node: NodeIndex, id: BlockId, generation: u64) {
         if self.epoch.is_some() && self.nodes[node].is_connected {
-            self.nodes[node].deletes.push(control_block(id, u64::MAX, 0));
+            self.nodes[node].deletes.push(control_block(id, generation, 0));
         }
     }
 
@@ -271,5 +284,12 @@ impl Replicas {
         if others.is_empty() {
             self.others.remove(&id);
         }
+    }
+}
+
+fn state_of(replica: Replica) -> OtherState {
+    match replica.state() {
+        ReplicaState::Finalized => OtherState::Finalized,
+        ReplicaState::BeingWritten | ReplicaState::Interrupted => OtherState::Unfinished,
     }
 }

@@ -93,11 +93,8 @@ impl Replicas {
     }
 
     /// Blocks that no live node holds, from the one numbered `first`.
-    pub fn missing(&self, namespace: &Namespace, first: u32) -> impl Iterator<Item = BlockHandle> {
-        let blocks = (first..=namespace.blocks.slots())
-            .filter_map(|number| namespace.blocks.numbered(number));
-        blocks
-            .filter(|&block| self.needs.of(block) == super::Need::Missing)
-            .take(self.count(super::Need::Missing) as usize)
+    pub fn missing(&self, first: u32) -> impl Iterator<Item = BlockHandle> {
+        let before = BlockHandle::from_number(first.saturating_sub(1));
+        self.needs.missing(before)
     }
 }

@@ -2,17 +2,27 @@
 //! reports rebuild it. It does no I/O, and leaves its commands in an outbox.
 
 mod balancer;
+mod discard;
+mod heal;
 mod ledger;
 mod locate;
 mod locations;
 mod needs;
 mod nodes;
+mod open_blocks;
 mod placement;
+mod progress;
 mod recovery;
 mod repair;
+mod survey;
 mod sweep;
+mod verdict;
+mod verification;
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use foldhash::HashMap;
 use howdah_runtime::control::{
@@ -29,9 +39,13 @@ pub(crate) use self::{
     needs::Need,
     nodes::{DataNode, Liveness, NodeIndex, Nodes},
     placement::Wish,
+    progress::Foreign,
     recovery::Recovered,
 };
-use self::{locations::Locations, needs::Needs, recovery::Recovery, sweep::Sweep};
+use self::{
+    heal::Healing, locations::Locations, needs::Needs, open_blocks::Watch, recovery::Recovery,
+    survey::Survey, sweep::Sweep,
+};
 use crate::namespace::{BlockHandle, BlockId, Namespace};
 
 /// How long a NameNode that has just started waits for DataNodes that have not reported.
@@ -39,6 +53,8 @@ const WARM_UP: Duration = Duration::from_secs(30);
 const DELETES_PER_COMMAND: usize = 10_000;
 /// More than a slice of a delete frees, but so few that the answers hold no client up.
 const DELETES_PER_ROUND: usize = 70_000;
+/// The generation in a deletion that is no judgement of the NameNode's.
+const DELETED_BY_USER: u64 = u64::MAX;
 
 pub(crate) struct Replicas {
     pub nodes: Nodes,
@@ -51,6 +67,18 @@ pub(crate) struct Replicas {
     needs: Needs,
     sweep: Sweep,
     recoveries: HashMap<BlockId, Recovery>,
+    healing: Healing,
+    watches: BTreeMap<BlockHandle, Watch>,
+    watched_at: Instant,
+    /// Those that snapshots have asked for.
+    measures: HashMap<BlockHandle, Survey>,
+    rounds: u64,
+    /// The furthest that any DataNode has been told of, by any NameNode.
+    progress_seen: hdfs::Progress,
+    has_news_of_progress: bool,
+    started: Instant,
+    /// It has run for so long that a DataNode which it has not heard from counts as dead.
+    has_heard_enough: bool,
     /// Present while this NameNode is active.
     epoch: Option<u64>,
     warming_until: Option<Instant>,
@@ -97,6 +125,15 @@ impl Replicas {
             needs: Needs::default(),
             sweep: Sweep::default(),
             recoveries: HashMap::default(),
+            healing: Healing::default(),
+            watches: BTreeMap::new(),
+            watched_at: now,
+            measures: HashMap::default(),
+            rounds: 0,
+            progress_seen: hdfs::Progress::default(),
+            has_news_of_progress: false,
+            started: now,
+            has_heard_enough: false,
             epoch: None,
             warming_until: Some(now + WARM_UP),
             outbox: Vec::new(),
@@ -105,7 +142,7 @@ impl Replicas {
     }
 
     pub fn activate(&mut self, epoch: u64) {
-        self.epoch = Some(epoch);
+        (self.epoch, self.has_news_of_progress) = (Some(epoch), true);
         self.outbox.extend(
             self.nodes.iter().map(|(node, _)| (node, Command::ReportAgain(hdfs::ReportAgain {}))),
         );
@@ -113,10 +150,13 @@ impl Replicas {
     }
 
     pub fn deactivate(&mut self) {
-        (self.epoch, self.needs) = Default::default();
+        (self.epoch, self.needs, self.healing, self.watches, self.measures) = Default::default();
         self.outbox.clear();
         self.recoveries.clear();
-        self.nodes.iter_mut().for_each(|node| node.deletes.clear());
+        self.balancer.leaving.clear();
+        for node in self.nodes.iter_mut() {
+            (node.deletes, node.told, node.verifications) = Default::default();
+        }
         // Commands that were never sent are forgotten. The next full reports tell what is there.
         self.retain_others(|other| other.state != OtherState::Deleting);
     }
@@ -137,14 +177,18 @@ impl Replicas {
         if self.nodes.update_liveness(now) {
             self.restart_sweep();
         }
+        self.has_heard_enough = now >= self.started + nodes::DEAD_AFTER;
         self.end_warm_up(namespace, now);
         self.expire_incoming(namespace, now);
+        self.nodes.iter_mut().for_each(|node| node.verifications.expire(now));
         if !self.is_in_charge() {
             return false;
         }
         let is_sweeping = self.sweep_slice(namespace, now);
         if may_command {
             self.repair_slice(namespace, now);
+            self.heal_slice(namespace, now);
+            self.watch_open_blocks(namespace, now);
             self.balance_slice(namespace, now);
         }
         is_sweeping
@@ -164,7 +208,11 @@ impl Replicas {
         // While a big delete is being freed, each slice of it has a few blocks for every node.
         let least = if namespace.has_garbage() { SLICE_REPLICAS } else { 1 };
         let mut room = DELETES_PER_ROUND;
-        for (index, node) in self.nodes.indexed_mut().filter(|(_, it)| it.deletes.len() >= least) {
+        // What was decided on evidence must not wait until that is old.
+        let is_due = |deletes: &[hdfs::Block]| {
+            deletes.len() >= least || deletes.iter().any(|it| it.generation != DELETED_BY_USER)
+        };
+        for (index, node) in self.nodes.indexed_mut().filter(|(_, it)| is_due(&it.deletes)) {
             let count = node.deletes.len().min(DELETES_PER_COMMAND);
             let Some(left) = room.checked_sub(count) else { break };
             room = left;

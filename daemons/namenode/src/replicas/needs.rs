@@ -39,6 +39,12 @@ impl Needs {
         self.by_block.get(block.index()).copied().unwrap_or_default()
     }
 
+    /// In order, from the one after `after`.
+    pub fn missing(&self, after: Option<BlockHandle>) -> impl Iterator<Item = BlockHandle> {
+        let rest = self.queue.range((Need::Missing, after.unwrap_or(BlockHandle::FIRST))..);
+        rest.map(|&(_, block)| block).filter(move |&block| Some(block) != after)
+    }
+
     pub fn set(&mut self, block: BlockHandle, need: Need) {
         let old = self.of(block);
         if old == need {
@@ -46,7 +52,7 @@ impl Needs {
         }
         *self.by_block.entry(block.index()) = need;
         self.queue.remove(&(old, block));
-        if need < Need::Missing {
+        if need <= Need::Missing {
             self.queue.insert((need, block));
         }
         self.counts.get_mut(old as usize).into_iter().for_each(|count| *count -= 1);
@@ -75,7 +81,7 @@ impl Replicas {
 
     pub fn need_of(&self, namespace: &Namespace, block: BlockHandle) -> Need {
         if namespace.blocks.get(block).is_under_construction {
-            Need::Nothing
+            self.watches.get(&block).map_or(Need::Nothing, |watch| watch.need)
         } else {
             self.standing(namespace, block).need
         }
@@ -84,7 +90,11 @@ impl Replicas {
     pub(super) fn assess(&mut self, namespace: &Namespace, block: BlockHandle) {
         // Later in the same edit, the block may have been removed.
         if self.is_in_charge() && namespace.blocks.numbered(block.number()).is_some() {
-            self.needs.set(block, self.need_of(namespace, block));
+            let need = self.need_of(namespace, block);
+            self.needs.set(block, need);
+            if need != Need::Surplus && !self.balancer.leaving.is_empty() {
+                self.balancer.leaving.remove(&block);
+            }
         }
     }
 
@@ -106,23 +116,12 @@ impl Replicas {
             holders.iter().copied().filter(|&node| nodes[node].is_serving()).collect();
         let (wanted, served) =
             (namespace.replication_of(block), count(&|node| nodes[node].is_serving()));
-
-        // A silent node gets a few minutes to return, unless it held the last spare copy.
-        let has_silent = count(&|node| {
-            nodes[node].liveness == Liveness::Silent && nodes[node].intent == Intent::Serve
-        }) > 0;
-        // A node that leaves for good does not count on those that are away.
-        let has_leaving =
-            count(&|node| !nodes[node].is_dead() && nodes[node].intent == Intent::Decommission) > 0;
-        let floor = if has_leaving { wanted } else { wanted.min(1 + usize::from(has_silent)) }
-            .min(census.serving);
         let staying = count(&|node| nodes[node].is_staying());
-        let lacking =
-            wanted.min(census.staying).saturating_sub(staying).max(floor.saturating_sub(served));
+        let shortfall = self.shortfall(&all, wanted);
         let need = if count(&|node| nodes[node].liveness == Liveness::Alive) == 0 {
             Need::Missing
-        } else if lacking > 0 {
-            if served <= 1 { Need::Urgent } else { Need::Short }
+        } else if let Some((need, _)) = shortfall {
+            need
         } else if served >= 2
             && wanted >= 2
             && census.serving_racks >= 2
@@ -136,22 +135,41 @@ impl Replicas {
         } else {
             Need::Nothing
         };
-        Standing { serving, wanted, lacking, need }
+        Standing { serving, wanted, lacking: shortfall.map_or(0, |(_, lacking)| lacking), need }
     }
 
-    /// A finished block's stale and corrupt replicas, on nodes that could be told to delete them.
+    /// How pressing it is that a block with these holders gets more replicas, and how many.
+    pub(super) fn shortfall(&self, holders: &[NodeIndex], wanted: usize) -> Option<(Need, usize)> {
+        let (holders, census) = (holders.iter().map(|&node| &self.nodes[node]), self.nodes.census);
+        // A silent node gets a few minutes to return, unless it held the last spare copy.
+        let has_silent = holders
+            .clone()
+            .any(|node| node.liveness == Liveness::Silent && node.intent == Intent::Serve);
+        // A node that leaves for good does not count on those that are away.
+        let has_leaving =
+            holders.clone().any(|node| !node.is_dead() && node.intent == Intent::Decommission);
+        let floor = if has_leaving { wanted } else { wanted.min(1 + usize::from(has_silent)) };
+        let staying = holders.clone().filter(|node| node.is_staying()).count();
+        let served = holders.filter(|node| node.is_serving()).count();
+        let lacking = (wanted.min(census.staying).saturating_sub(staying))
+            .max(floor.min(census.serving).saturating_sub(served));
+        (lacking > 0).then_some((if served <= 1 { Need::Urgent } else { Need::Short }, lacking))
+    }
+
+    /// A finished block's replicas that are not good, on nodes that could be told to mend or delete them.
     pub(super) fn bad_replicas(
         &self,
         namespace: &Namespace,
         block: BlockHandle,
     ) -> impl Iterator<Item = Other> {
-        let generation = namespace.blocks.get(block).generation;
+        // One whose generation was never given out is from another history, and is left alone.
+        let next_generation = namespace.blocks.next_generation();
         let is_expected = move |node| {
             self.incoming.get(&block).is_some_and(|all| all.iter().any(|it| it.node == node))
         };
         self.others_of(namespace.blocks.id(block)).iter().copied().filter(move |other| {
             other.state != OtherState::Deleting
-                && other.generation <= generation
+                && other.generation < next_generation
                 && self.nodes[other.node].liveness == Liveness::Alive
                 && !is_expected(other.node)
         })

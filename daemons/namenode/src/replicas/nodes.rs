@@ -15,10 +15,11 @@ use howdah_runtime::control::{
 };
 use roaring::RoaringTreemap;
 
+use super::verification::Verifications;
 use crate::namespace::BlockId;
 
 const SILENT_AFTER: Duration = Duration::from_secs(10);
-const DEAD_AFTER: Duration = Duration::from_mins(5);
+pub(super) const DEAD_AFTER: Duration = Duration::from_mins(5);
 /// A node in maintenance is expected to be away, but not for ever.
 const DEAD_IN_MAINTENANCE_AFTER: Duration = Duration::from_hours(1);
 
@@ -46,6 +47,12 @@ pub(crate) struct DataNode {
     pub liveness: Liveness,
     pub heard_at: Instant,
     pub is_connected: bool,
+    pub(super) registered_at: Instant,
+    /// It has been silent for as long as makes a node dead, even if it was replaced at once.
+    pub(super) is_given_up: bool,
+    /// The last generation that this session has told it of, and when.
+    pub(super) told: Option<(u64, Instant)>,
+    pub(super) verifications: Verifications,
     /// The epoch in which its last whole report began; `None` until this session has made one.
     pub report_epoch: Option<u64>,
     pub replicas: u64,
@@ -136,6 +143,7 @@ impl Nodes {
                     pool_used_bytes: sum.pool_used_bytes + usage.pool_used_bytes,
                     open_streams: sum.open_streams + usage.open_streams,
                     failed_volumes: sum.failed_volumes + usage.failed_volumes,
+                    ..sum
                 }
             },
         )
@@ -176,10 +184,17 @@ impl Nodes {
             version: register.version,
             rack: DEFAULT_RACK.into(),
             intent: Intent::Serve,
-            usage: known.map(|known| self[known].usage).unwrap_or_default(),
+            usage: Heartbeat {
+                sent_ms: 0,
+                ..known.map(|known| self[known].usage).unwrap_or_default()
+            },
             liveness: Liveness::Alive,
             heard_at: now,
             is_connected: true,
+            registered_at: now,
+            is_given_up: false,
+            told: None,
+            verifications: Verifications::default(),
             report_epoch: None,
             replicas: known.map_or(0, |known| self[known].replicas),
             blockers: None,
@@ -216,7 +231,7 @@ impl Nodes {
     /// Returns whether any changed.
     pub(super) fn update_liveness(&mut self, now: Instant) -> bool {
         let mut changed = false;
-        for node in self.all.iter_mut().filter(|node| node.liveness != Liveness::Replaced) {
+        for node in &mut self.all {
             let dead_after = if node.intent == Intent::Maintenance {
                 DEAD_IN_MAINTENANCE_AFTER
             } else {
@@ -227,7 +242,10 @@ impl Nodes {
                 silence if silence >= SILENT_AFTER => Liveness::Silent,
                 _ => Liveness::Alive,
             };
-            changed |= std::mem::replace(&mut node.liveness, liveness) != liveness;
+            node.is_given_up = liveness == Liveness::Dead;
+            if node.liveness != Liveness::Replaced {
+                changed |= std::mem::replace(&mut node.liveness, liveness) != liveness;
+            }
         }
         if changed {
             self.count();

@@ -3,33 +3,43 @@
 use std::time::{Duration, Instant};
 
 use howdah_runtime::control::hdfs::{
-    BeginRecovery, FinishRecovery, RecoveryReplica, Replica, ReplicaState,
+    BeginRecovery, FinishRecovery, RecoveryReplica, ReplicaState,
     name_node_message::Body as Command,
 };
 
-use super::{Liveness, NodeIndex, OtherState, Replicas, block_id};
-use crate::namespace::{BlockHandle, Namespace};
+use super::{
+    Liveness, NodeIndex, OtherState, Replicas, block_id,
+    nodes::DEAD_AFTER,
+    verdict::{Absent, Verdict, Witness, judge},
+};
+use crate::namespace::{BlockHandle, BlockId, Namespace};
 
 /// How long the slower nodes get for each step.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// An attempt that has got nowhere by then is replaced by a new one.
-const ASKING_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer, since a truncation copies a block.
-const FINISHING_TIMEOUT: Duration = Duration::from_secs(60);
+/// A step that has got nowhere by then is tried again. It doubles with each attempt, for slow disks.
+const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_DOUBLINGS: u32 = 6;
+/// A truncation tries so often to give its block two replicas, before it makes do with one.
+const TRUNCATION_ATTEMPTS: u32 = 3;
 
 pub(super) struct Recovery {
     generation: u64,
+    began: Instant,
+    /// How many came before this one.
+    attempts: u32,
     since: Instant,
     step: Step,
 }
 
 enum Step {
     /// Each node asked, and its answer once it has given one.
-    Asking(Vec<(NodeIndex, Option<Option<Replica>>)>),
+    Asking(Vec<(NodeIndex, Option<RecoveryReplica>)>),
     Finishing {
         length: u64,
         nodes: Vec<NodeIndex>,
     },
+    /// This attempt is given up.
+    Over,
 }
 
 /// What the namespace should do next about a block under recovery.
@@ -45,8 +55,10 @@ pub(crate) enum Recovered {
     },
     /// None of its bytes was ever synced, and none is left.
     Empty,
-    /// It had bytes, and no node has a replica.
-    Lost,
+    /// Not every node could be heard, and there is no use in waiting longer.
+    Provisional {
+        length: u64,
+    },
 }
 
 impl Replicas {
@@ -57,15 +69,17 @@ impl Replicas {
         generation: u64,
         now: Instant,
     ) {
-        let (source, nodes) = self.recovery_sources(namespace, block);
+        let (id, (source, nodes)) =
+            (namespace.blocks.id(block), self.recovery_sources(namespace, block));
         let begin = BeginRecovery {
             block_id: namespace.blocks.id(source).0.cast_signed(),
             recovery_generation: generation,
         };
         self.outbox.extend(nodes.iter().map(|&node| (node, Command::BeginRecovery(begin))));
         let step = Step::Asking(nodes.into_iter().map(|node| (node, None)).collect());
-        self.recoveries
-            .insert(namespace.blocks.id(block), Recovery { generation, since: now, step });
+        let (began, attempts) =
+            self.recoveries.get(&id).map_or((now, 0), |it| (it.began, it.attempts + 1));
+        self.recoveries.insert(id, Recovery { generation, began, attempts, since: now, step });
     }
 
     pub fn on_recovery_replica(&mut self, node: NodeIndex, answer: RecoveryReplica) {
@@ -81,7 +95,19 @@ impl Replicas {
             answers
                 .iter_mut()
                 .filter(|(asked, _)| *asked == node)
-                .for_each(|(_, slot)| *slot = Some(answer.replica));
+                .for_each(|(_, slot)| *slot = Some(answer));
+        }
+    }
+
+    /// A node has reported a replica. If it had answered that it has none, it is asked again.
+    pub(super) fn reconsider_recovery(&mut self, id: BlockId, node: NodeIndex) {
+        let had_none = |&(asked, answer): &(NodeIndex, Option<RecoveryReplica>)| {
+            asked == node && answer.is_some_and(|it| it.replica.is_none() && it.corrupt.is_none())
+        };
+        if let Some(recovery) = self.recoveries.get_mut(&id)
+            && matches!(&recovery.step, Step::Asking(answers) if answers.iter().any(had_none))
+        {
+            recovery.step = Step::Over;
         }
     }
 
@@ -92,130 +118,166 @@ impl Replicas {
         block: BlockHandle,
         now: Instant,
     ) -> Recovered {
+        if !self.is_in_charge() {
+            return Recovered::NotYet;
+        }
         let (id, (source, reachable)) =
             (namespace.blocks.id(block), self.recovery_sources(namespace, block));
-        let Some(Recovery { generation, since, step }) = self.recoveries.get(&id) else {
-            let can_begin = !reachable.is_empty()
-                || source == block && self.are_the_rest_gone(namespace, block, &[], false);
-            return if can_begin && self.is_in_charge() {
-                Recovered::NeedsGeneration
-            } else {
-                Recovered::NotYet
+        let Some(recovery) = self.recoveries.get(&id).filter(|it| !matches!(it.step, Step::Over))
+        else {
+            return match reachable.is_empty() {
+                true if source == block => {
+                    let verdict = self.judge(namespace, block, &[], false);
+                    self.follow(namespace, block, verdict, now)
+                }
+                true => Recovered::NotYet,
+                false => Recovered::NeedsGeneration,
             };
         };
-        let (generation, waited) = (*generation, now.saturating_duration_since(*since));
-        let timeout = match step {
+        let waited = now.saturating_duration_since(recovery.since);
+        let is_in_session = |&node: &NodeIndex| {
+            self.nodes[node].is_reachable() && self.nodes[node].registered_at <= recovery.since
+        };
+        let is_late = waited >= FIRST_TIMEOUT * (1 << recovery.attempts.min(MAX_DOUBLINGS));
+        let is_over = match &recovery.step {
             Step::Asking(answers) => {
-                let replicas: Vec<_> =
-                    answers.iter().filter_map(|&(node, answer)| Some((node, answer?))).collect();
-                let (state, pipeline) = (
-                    namespace.blocks.get(source),
-                    namespace.blocks.construction(block).map_or(0, |it| it.pipeline.len()),
-                );
-                let has_waited = replicas.len() == answers.len() || waited >= PATIENCE;
-                let choice = agree(&replicas, state.generation).filter(|_| has_waited);
-                // A synced byte is in every replica, so any one of them shows how many there were.
-                let has_witness = choice.is_some();
-                // Nodes that are away may hold acknowledged bytes that these lack.
-                let heard_all = source == block
-                    && has_waited
-                    && (replicas.len() == pipeline
-                        || self.are_the_rest_gone(namespace, block, &replicas, has_witness));
-                match choice.filter(|(length, _)| {
-                    *length >= state.length.max(1) || heard_all && *length > 0
-                }) {
-                    Some((length, nodes)) => {
-                        let length = if source == block {
-                            length
-                        } else {
-                            namespace.blocks.get(block).length
-                        };
-                        let finish = FinishRecovery {
-                            block_id: namespace.blocks.id(source).0.cast_signed(),
-                            recovery_generation: generation,
-                            length,
-                            copy_to: (source != block).then_some(id.0.cast_signed()),
-                        };
-                        self.outbox.extend(
-                            nodes.iter().map(|&node| (node, Command::FinishRecovery(finish))),
-                        );
-                        self.recoveries.insert(
-                            id,
-                            Recovery {
-                                generation,
-                                since: now,
-                                step: Step::Finishing { length, nodes },
-                            },
-                        );
-                        return Recovered::NotYet;
-                    }
-                    None if heard_all
-                        || source == block && state.length == 0 && was_never_written(&replicas) =>
-                    {
-                        self.recoveries.remove(&id);
-                        let corrupt = self
-                            .others_of(id)
-                            .iter()
-                            .filter(|other| other.state == OtherState::Corrupt);
-                        return match corrupt.max_by_key(|other| (other.generation, other.length)) {
-                            // Kept, so that it shows as corrupt and its sound bytes can be read.
-                            Some(it) => Recovered::Finished {
-                                generation: it.generation.max(state.generation),
-                                length: it.length.max(1),
-                                nodes: Vec::new(),
-                            },
-                            None if has_witness || state.length == 0 => Recovered::Empty,
-                            None => Recovered::Lost,
-                        };
-                    }
-                    None => ASKING_TIMEOUT,
+                let given: Vec<_> =
+                    answers.iter().filter_map(|&(node, it)| Some((node, it?))).collect();
+                let verdict = match source == block {
+                    _ if given.len() < answers.len() && waited < PATIENCE => Verdict::Wait,
+                    true => self.judge(namespace, block, &given, now < recovery.began + DEAD_AFTER),
+                    false => truncated(namespace, block, source, &given),
+                };
+                if verdict != Verdict::Wait {
+                    return self.follow(namespace, block, verdict, now);
                 }
+                let was_asked = |node: &NodeIndex| {
+                    is_in_session(node) && answers.iter().any(|(it, _)| it == node)
+                };
+                is_late || !reachable.iter().all(was_asked)
             }
             Step::Finishing { length, nodes } => {
-                let is_done = |other: &&super::Other| {
-                    (other.generation, other.length, other.state)
-                        == (generation, *length, OtherState::Finalized)
+                let (generation, length) = (recovery.generation, *length);
+                let done: Vec<_> = (self.others_of(id).iter())
+                    .filter(|it| {
+                        (it.generation, it.length, it.state)
+                            == (generation, length, OtherState::Finalized)
+                    })
+                    .map(|it| it.node)
+                    .collect();
+                // A truncation's old block is deleted next, so the new one must stand a loss by itself.
+                let least = match source != block && recovery.attempts < TRUNCATION_ATTEMPTS {
+                    true => {
+                        namespace.replication_of(block).min(self.nodes.census.serving).clamp(1, 2)
+                    }
+                    false => 1,
                 };
-                let done: Vec<_> =
-                    self.others_of(id).iter().filter(is_done).map(|other| other.node).collect();
-                if done.len() >= nodes.len() || !done.is_empty() && waited >= PATIENCE {
-                    let length = *length;
+                let is_awaited =
+                    nodes.iter().any(|node| !done.contains(node) && is_in_session(node));
+                if done.len() >= least && (!is_awaited || waited >= PATIENCE) {
                     self.recoveries.remove(&id);
                     return Recovered::Finished { generation, length, nodes: done };
                 }
-                if nodes.iter().any(|node| reachable.contains(node)) {
-                    FINISHING_TIMEOUT
-                } else {
-                    PATIENCE
-                }
+                is_late || !is_awaited && waited >= PATIENCE
             }
+            Step::Over => true,
         };
-        if waited >= timeout {
-            self.recoveries.remove(&id);
+        if is_over {
+            self.recoveries.entry(id).and_modify(|recovery| recovery.step = Step::Over);
         }
         Recovered::NotYet
     }
 
-    /// Whether it is no use waiting for the part of the pipeline that has not answered. With no
-    /// witness, only new disks settle that.
-    fn are_the_rest_gone(
+    fn follow(
+        &mut self,
+        namespace: &Namespace,
+        block: BlockHandle,
+        verdict: Verdict,
+        now: Instant,
+    ) -> Recovered {
+        let id = namespace.blocks.id(block);
+        let recovered = match (verdict, self.recoveries.get_mut(&id)) {
+            (Verdict::Agreed { length, nodes }, Some(recovery)) => {
+                let source = namespace.blocks.construction(block).and_then(|it| it.copy_of);
+                let finish = FinishRecovery {
+                    block_id: namespace.blocks.id(source.unwrap_or(block)).0.cast_signed(),
+                    recovery_generation: recovery.generation,
+                    length,
+                    copy_to: source.map(|_| id.0.cast_signed()),
+                };
+                self.outbox
+                    .extend(nodes.iter().map(|&node| (node, Command::FinishRecovery(finish))));
+                (recovery.step, recovery.since) = (Step::Finishing { length, nodes }, now);
+                return Recovered::NotYet;
+            }
+            (Verdict::Wait | Verdict::Agreed { .. }, _) => return Recovered::NotYet,
+            (Verdict::Empty, _) => Recovered::Empty,
+            (Verdict::Provisional { length }, _) => {
+                tracing::warn!(
+                    block = id.0,
+                    length,
+                    "closing a block without word from all its replicas"
+                );
+                Recovered::Provisional { length }
+            }
+        };
+        self.recoveries.remove(&id);
+        recovered
+    }
+
+    /// While it `expects_disks`, a node that lacks one counts as away.
+    fn judge(
         &self,
         namespace: &Namespace,
         block: BlockHandle,
-        answers: &[(NodeIndex, Option<Replica>)],
-        has_witness: bool,
-    ) -> bool {
-        let known: foldhash::HashSet<_> = self.nodes.iter().map(|(_, node)| &node.name).collect();
-        let workers = &namespace.workers.workers;
-        let is_settled = |uuid: &String| match self.nodes.with_uuid(uuid) {
-            Some(node) if answers.iter().any(|(answered, _)| *answered == node) => true,
-            Some(node) if has_witness => self.nodes[node].is_dead(),
-            Some(node) => self.nodes[node].liveness == Liveness::Replaced,
-            // No worker is left that could have those disks.
-            None => !workers.is_empty() && workers.iter().all(|it| known.contains(&it.node)),
+        answers: &[(NodeIndex, RecoveryReplica)],
+        expects_disks: bool,
+    ) -> Verdict {
+        let pipeline = namespace.blocks.construction(block).map_or(&[][..], |it| &it.pipeline);
+        let witness = |&(node, answer): &(NodeIndex, RecoveryReplica)| Witness {
+            node,
+            is_in_pipeline: pipeline.contains(&self.nodes[node].address.uuid),
+            answer,
         };
-        let construction = namespace.blocks.construction(block);
-        construction.is_some_and(|it| it.pipeline.iter().all(is_settled))
+        let witnesses: Vec<_> = answers.iter().map(witness).collect();
+        let is_blind = |it: &Witness| {
+            it.is_in_pipeline
+                && it.answer.lacks_disk
+                && it.answer.replica.or(it.answer.corrupt).is_none()
+        };
+        let blind = match witnesses.iter().any(is_blind) {
+            true if expects_disks => Absent::Expected,
+            true => Absent::Gone,
+            false => Absent::Nobody,
+        };
+        let answered: Vec<_> = answers.iter().map(|&(node, _)| node).collect();
+        let (state, absent) =
+            (namespace.blocks.get(block), self.absent(namespace, block, &answered).min(blind));
+        judge(state.generation, state.length, self.lineage(namespace, block), &witnesses, absent)
+    }
+
+    pub(super) fn absent(
+        &self,
+        namespace: &Namespace,
+        block: BlockHandle,
+        answered: &[NodeIndex],
+    ) -> Absent {
+        let is_listed =
+            |name: &String| namespace.workers.workers.iter().any(|worker| worker.node == *name);
+        let hope = |uuid: &String| match self.nodes.with_uuid(uuid).map(|it| (it, &self.nodes[it]))
+        {
+            Some((index, _)) if answered.contains(&index) => Absent::Nobody,
+            // Even one with other disks: it may only have started without its mount.
+            Some((_, node)) if !node.is_given_up => Absent::Expected,
+            Some((_, node)) if node.liveness == Liveness::Replaced || !is_listed(&node.name) => {
+                Absent::Gone
+            }
+            None if !self.has_heard_enough => Absent::Expected,
+            None if self.has_heard_of_all(namespace) => Absent::Gone,
+            _ => Absent::Dead,
+        };
+        let pipeline = namespace.blocks.construction(block).into_iter().flat_map(|it| &it.pipeline);
+        pipeline.map(hope).min().unwrap_or(Absent::Nobody)
     }
 
     /// The block whose replicas hold the bytes, and its holders that can be asked.
@@ -224,52 +286,35 @@ impl Replicas {
         namespace: &Namespace,
         block: BlockHandle,
     ) -> (BlockHandle, Vec<NodeIndex>) {
-        let construction =
-            namespace.blocks.construction(block).expect("only an unfinished block is recovered");
-        let mut nodes: Vec<_> = match construction.copy_of {
-            Some(source) => self.good.of(source).to_vec(),
-            None => {
-                construction.pipeline.iter().filter_map(|uuid| self.nodes.with_uuid(uuid)).collect()
-            }
-        };
+        let source = namespace.blocks.construction(block).and_then(|it| it.copy_of);
+        let mut nodes = self.holders(namespace, source.unwrap_or(block));
+        if source.is_none() {
+            nodes.extend(self.others_of(namespace.blocks.id(block)).iter().map(|other| other.node));
+        }
         nodes.retain(|&node| self.nodes[node].is_reachable());
-        (construction.copy_of.unwrap_or(block), nodes)
+        nodes.sort_unstable();
+        nodes.dedup();
+        (source.unwrap_or(block), nodes)
     }
 }
 
-/// A byte is acknowledged only once the whole pipeline has it. One live replica without it proves that
-/// none was. Having no replica takes two witnesses, as one may have lost a disk.
-fn was_never_written(answers: &[(NodeIndex, Option<Replica>)]) -> bool {
-    let is_empty = |replica: Replica| {
-        replica.state() == ReplicaState::BeingWritten
-            && replica.block.unwrap_or_default().length == 0
+/// A truncation's length is known, and any whole replica of its `source` can give those bytes.
+fn truncated(
+    namespace: &Namespace,
+    block: BlockHandle,
+    source: BlockHandle,
+    answers: &[(NodeIndex, RecoveryReplica)],
+) -> Verdict {
+    let (length, generation) =
+        (namespace.blocks.get(block).length, namespace.blocks.get(source).generation);
+    let has_it = |answer: &RecoveryReplica| {
+        let whole = answer
+            .replica
+            .filter(|it| it.state() == ReplicaState::Finalized)
+            .and_then(|it| it.block);
+        whole.is_some_and(|it| it.generation == generation && it.length >= length)
     };
-    answers.iter().any(|(_, replica)| replica.is_some_and(is_empty))
-        || answers.len() >= 2 && answers.iter().all(|(_, replica)| replica.is_none())
-}
-
-/// The block's length, and the nodes that have that much of it.
-fn agree(
-    answers: &[(NodeIndex, Option<Replica>)],
-    generation: u64,
-) -> Option<(u64, Vec<NodeIndex>)> {
-    let current = answers
-        .iter()
-        .filter_map(|&(node, replica)| Some((node, replica?.state(), replica?.block?)));
-    let current = current.filter(|(.., block)| block.generation >= generation);
-    let lengths = |wanted| {
-        current
-            .clone()
-            .filter(move |(_, state, _)| *state == wanted)
-            .map(|(.., block)| block.length)
-    };
-    // Each live replica has all that was acknowledged. One that was interrupted may have lost its tail.
-    let length = lengths(ReplicaState::Finalized)
-        .max()
-        .or(lengths(ReplicaState::BeingWritten).min())
-        .or(lengths(ReplicaState::Interrupted).max())?;
-    Some((
-        length,
-        current.filter(|(.., block)| block.length >= length).map(|(node, ..)| node).collect(),
-    ))
+    let nodes: Vec<_> =
+        answers.iter().filter(|(_, answer)| has_it(answer)).map(|&(node, _)| node).collect();
+    if nodes.is_empty() { Verdict::Wait } else { Verdict::Agreed { length, nodes } }
 }

@@ -1,4 +1,4 @@
-//! Meets blocks' needs with copies and deletions.
+//! Meets blocks' needs with copies, rebuilds and deletions.
 
 use std::time::{Duration, Instant};
 
@@ -6,8 +6,7 @@ use howdah_runtime::control::hdfs::{self, name_node_message::Body as Command};
 use rand::seq::IteratorRandom;
 
 use super::{
-    Incoming, Need, NodeIndex, Other, OtherState, Replicas, Wish, block_id, control_block,
-    locations::Holders, placement,
+    Incoming, Need, NodeIndex, Other, Replicas, Wish, block_id, control_block, locations::Holders,
 };
 use crate::namespace::{BlockHandle, Namespace};
 
@@ -34,7 +33,10 @@ impl Replicas {
 
     /// Starts whatever a finished block needs, unless it is under way.
     pub fn repair(&mut self, namespace: &Namespace, block: BlockHandle, now: Instant) {
-        if !self.is_in_charge() {
+        if !self.is_in_charge() || namespace.blocks.get(block).is_under_construction {
+            return;
+        }
+        if self.settle_longer(namespace, block, now) {
             return;
         }
         let standing = self.standing(namespace, block);
@@ -46,30 +48,30 @@ impl Replicas {
             .filter(|it| it.source.is_some())
             .count();
         let is_starved = match standing.need {
-            Need::Urgent | Need::Short => {
-                !self.copy(namespace, block, standing.lacking.saturating_sub(copies), now)
+            need @ (Need::Urgent | Need::Short) => {
+                !self.copy(namespace, block, need, standing.lacking.saturating_sub(copies), now)
             }
-            Need::Misplaced => !self.copy(namespace, block, 1usize.saturating_sub(copies), now),
-            _ => false,
+            need @ Need::Misplaced => {
+                !self.copy(namespace, block, need, 1usize.saturating_sub(copies), now)
+            }
+            need => need == Need::Missing,
         };
-        // What stays must be known to be there, after anything that an earlier NameNode deleted.
-        let is_sure = !standing.serving.is_empty()
-            && standing.serving.iter().all(|&node| self.is_fresh(node));
-        if is_sure && (standing.need == Need::Surplus || is_starved) {
-            // A block that is short gives up one bad replica, to make room for a good one.
-            let bad: Vec<_> = self
-                .bad_replicas(namespace, block)
-                .take(if is_starved { 1 } else { usize::MAX })
-                .collect();
-            bad.into_iter().for_each(|bad| self.delete(namespace, block, bad.node, bad.generation));
+        let mut bad: Vec<_> = self.bad_replicas(namespace, block).collect();
+        if is_starved {
+            // Where only nodes with a bad replica are left, that is mended and not deleted first.
+            let suits =
+                |it: &&Other| standing.need == Need::Missing || self.nodes[it.node].is_serving();
+            let nodes = bad.iter().filter(suits).map(|it| it.node).collect();
+            self.rebuild_on_one_of(namespace, block, nodes, now);
+            // Only a node that has no room for that gives its own up.
+            let length = namespace.blocks.get(block).length;
+            bad.retain(|it| self.nodes[it.node].usage.remaining_bytes < length);
+            bad.truncate(1);
         }
-        if is_sure && standing.need == Need::Surplus {
-            let mut serving = standing.serving;
-            while serving.len() > standing.wanted {
-                let Some(spare) = placement::choose_spare(&self.nodes, &serving) else { break };
-                serving.retain(|node| *node != spare);
-                self.delete(namespace, block, spare, namespace.blocks.get(block).generation);
-            }
+        if is_starved || standing.need == Need::Surplus {
+            let longer = self.continuation(namespace, block);
+            bad.retain(|it| Some(*it) != longer && !self.is_from_lost_time(namespace, block, it));
+            self.discard(namespace, block, standing, bad, now);
         }
         self.assess(namespace, block);
     }
@@ -79,11 +81,11 @@ impl Replicas {
         &mut self,
         namespace: &Namespace,
         block: BlockHandle,
+        need: Need,
         count: usize,
         now: Instant,
     ) -> bool {
-        let limit =
-            if self.needs.of(block) == Need::Urgent { 2 * MAX_COPIES_OUT } else { MAX_COPIES_OUT };
+        let limit = if need == Need::Urgent { 2 * MAX_COPIES_OUT } else { MAX_COPIES_OUT };
         let holders = self.good.of(block);
         let sources = holders
             .iter()
@@ -106,8 +108,9 @@ impl Replicas {
             excluded: &excluded,
             ..Wish::default()
         });
-        if self.needs.of(block) == Need::Misplaced {
-            targets.retain(|&target| self.nodes[target].rack != self.nodes[staying[0]].rack);
+        if need == Need::Misplaced {
+            let rack = |node: NodeIndex| &self.nodes[node].rack;
+            targets.retain(|&target| staying.iter().all(|&node| rack(node) != rack(target)));
         }
         if !targets.is_empty() {
             self.send_copy(namespace, block, source, &targets, None, now);
@@ -177,18 +180,8 @@ impl Replicas {
             .and_then(|all| all.iter().find(|it| it.node == node).copied());
         self.cancel_incoming(block, |it| it.node == node);
         if let Some(Incoming { source: Some(source), is_move: true, .. }) = arrived {
-            let (state, standing) = (namespace.blocks.get(block), self.standing(namespace, block));
-            self.balancer.bytes_moved += state.length;
-            let rest = || standing.serving.iter().copied().filter(|&other| other != source);
-            let keeps_racks = self.nodes.racks(rest())
-                >= self.nodes.racks(standing.serving.iter().copied()).min(2);
-            if standing.serving.contains(&source)
-                && rest().count() >= standing.wanted
-                && rest().all(|it| self.is_fresh(it))
-                && (keeps_racks || standing.wanted == 1)
-            {
-                self.delete(namespace, block, source, state.generation);
-            }
+            self.balancer.bytes_moved += namespace.blocks.get(block).length;
+            self.balancer.leaving.insert(block, source);
         }
     }
 
@@ -217,28 +210,6 @@ impl Replicas {
         for block in late {
             self.cancel_incoming(block, is_late);
             self.assess(namespace, block);
-        }
-    }
-
-    /// Reachable, and its report began after this NameNode took over.
-    fn is_fresh(&self, node: NodeIndex) -> bool {
-        self.nodes[node].is_reachable()
-            && self.epoch.is_some()
-            && self.nodes[node].report_epoch >= self.epoch
-    }
-
-    fn delete(
-        &mut self,
-        namespace: &Namespace,
-        block: BlockHandle,
-        node: NodeIndex,
-        generation: u64,
-    ) {
-        if self.nodes[node].is_connected {
-            let id = namespace.blocks.id(block);
-            self.remove_good(block, node);
-            self.put_other(id, Other { node, generation, length: 0, state: OtherState::Deleting });
-            self.nodes[node].deletes.push(control_block(id, generation, 0));
         }
     }
 }

@@ -48,6 +48,7 @@ impl NameNodeAdmin for NameNode {
                 supported_feature_level: FEATURE_LEVEL,
                 last_backup,
                 backup_failure,
+                refusal: state.refusal().unwrap_or_default().into(),
             };
             (status, writer.map(Writer::gate))
         };

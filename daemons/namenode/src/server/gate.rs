@@ -72,12 +72,9 @@ impl NameNode {
         ticket: Ticket<'_>,
         mut change: impl FnMut(&mut Change, &str) -> Result<T>,
     ) -> Result<T> {
-        let guarded = |edit: &mut Change, pool: &str| match edit.state.is_read_only {
-            true => refuse!(
-                SafeMode,
-                "Name node is in safe mode. It was turned on manually. Use \"hdfs dfsadmin -safemode leave\" to turn safe mode off."
-            ),
-            false => change(edit, pool),
+        let guarded = |edit: &mut Change, pool: &str| {
+            edit.check_safe_mode()?;
+            change(edit, pool)
         };
         self.change_given(Room::Ample, ticket, guarded).await
     }

@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use howdah_journal::{Room, Writer};
-use howdah_runtime::control::hdfs::{NameNodeMessage, name_node_message::Body as Command};
+use howdah_journal::{Epoch, Room, Writer};
+use howdah_runtime::control::hdfs::NameNodeMessage;
 use tokio::time::{sleep, timeout};
 
-use super::{NameNode, sessions::Session};
+use super::{NameNode, now, sessions::Session};
 use crate::ops::{Change, User};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -25,25 +25,22 @@ struct Every {
 
 struct Round {
     has_more: bool,
-    commands: Option<(Writer, Vec<(Session, Command)>)>,
+    commands: Option<(Writer, Vec<(Session, NameNodeMessage)>)>,
 }
 
 impl NameNode {
     pub(super) async fn keep_house(self: Arc<Self>) {
-        let mut leases = Every { period: Some(LEASE_CHECK), last: Instant::now() };
+        let mut leases = Every { period: Some(LEASE_CHECK), last: now().instant };
         let mut trash = Every {
             period: Change::trash_period(self.settings.hdfs.trash_minutes),
-            last: Instant::now(),
+            last: now().instant,
         };
         loop {
             let Round { has_more, commands } = self.round(&mut leases, &mut trash);
             if let Some((writer, commands)) = commands.filter(|(_, commands)| !commands.is_empty())
                 && writer.gate().pass_whenever().await.is_ok()
             {
-                let epoch = writer.epoch().0;
-                commands.into_iter().for_each(|(session, command)| {
-                    session.send(NameNodeMessage { epoch, body: Some(command) })
-                });
+                commands.into_iter().for_each(|(session, command)| session.send(command));
             }
             sleep(BREATH).await;
             if !has_more {
@@ -54,7 +51,15 @@ impl NameNode {
 
     fn round(&self, leases: &mut Every, trash: &mut Every) -> Round {
         let inner = &mut *self.inner.write();
-        let (now, writer) = (Instant::now(), inner.leader().cloned());
+        let (now, writer) = (now().instant, inner.leader().cloned());
+        if let Some(writer) = &writer {
+            inner.journal(User::SYSTEM, |change, _| change.settle_ids());
+            // Only volumes that went back in time can leave the leader below a DataNode's epoch.
+            let seen = Epoch(inner.state.replicas.epoch_seen());
+            if seen > writer.epoch() {
+                self.master.outbid(seen);
+            }
+        }
         let may_change = writer.as_ref().is_some_and(|it| it.room() == Room::Ample)
             && !inner.state.is_in_safe_mode();
         let mut has_more = may_change
@@ -68,18 +73,18 @@ impl NameNode {
                 change.advance_recoveries();
                 change.reap_slice()
             });
-        has_more |= inner.state.replicas.tick(&inner.state.namespace, may_change, now);
+        has_more |= inner.state.tick(may_change, now);
         // Each command is tied to the session that it was decided in: a later one starts from a new report.
         let commands = writer.map(|writer| {
             let commands = inner.state.replicas.take_commands(&inner.state.namespace).into_iter();
-            (
-                writer,
-                commands
-                    .filter_map(|(node, command)| {
-                        Some((inner.sessions.get(&node)?.clone(), command))
-                    })
-                    .collect(),
-            )
+            let address = |(node, command)| {
+                let as_of_ms = Some(inner.state.replicas.nodes[node].usage.sent_ms);
+                let message =
+                    NameNodeMessage { epoch: writer.epoch().0, body: Some(command), as_of_ms };
+                Some((inner.sessions.get(&node)?.clone(), message))
+            };
+            let commands = commands.filter_map(address).collect();
+            (writer, commands)
         });
         Round { has_more, commands }
     }

@@ -1,9 +1,6 @@
 //! The NameNode as the journal's state machine.
 
-use std::{
-    io::{self, BufRead, Write},
-    time::Instant,
-};
+use std::io::{self, BufRead, Write};
 
 use howdah_host::random::random;
 use howdah_journal::{StateMachine, TxId, Writer};
@@ -34,17 +31,13 @@ impl StateMachine for NameNode {
         let mut inner = self.inner.write();
         inner.state = state;
         inner.cluster_id = cluster.to_string();
-        inner.block_pool = format!(
-            "BP-{}-{}",
-            self.settings.namespace,
-            cluster.as_str().trim_start_matches("CID-")
-        );
+        inner.block_pool = cluster.block_pool(&self.settings.namespace);
         Ok(())
     }
 
     fn apply(&self, _: TxId, record: &[u8]) -> io::Result<()> {
         let record = Record::decode(record)?;
-        self.inner.write().state.apply_record(&record, Instant::now())
+        self.inner.write().state.apply_record(&record, super::now().instant)
     }
 
     fn save(&self, out: &mut dyn Write, cut: &mut dyn FnMut()) -> io::Result<()> {
@@ -72,7 +65,7 @@ impl StateMachine for NameNode {
     fn deactivate(&self) {
         let mut inner = self.inner.write();
         inner.writer = None;
-        inner.state.replicas.deactivate();
+        inner.state.deactivate();
         self.progress.notify_waiters();
     }
 
@@ -89,6 +82,6 @@ impl StateMachine for NameNode {
 
 impl NameNode {
     fn new_state(&self, namespace: Namespace) -> State {
-        State::new(namespace, self.settings.hdfs.clone(), random(), Instant::now())
+        State::new(namespace, self.settings.hdfs.clone(), random(), super::now().instant)
     }
 }

@@ -11,7 +11,7 @@ mod metrics;
 mod rpc;
 mod sessions;
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use howdah_auth::{Guard, Issuer};
@@ -96,7 +96,7 @@ pub async fn run(daemon: Daemon, settings: NameNodeSettings) -> Result<(), NameN
     };
     let (master, handle) = Master::open(&daemon, options)?;
     let listener = daemon.listen(settings.rpc_port).await?;
-    let state = State::new(Namespace::new(), settings.hdfs.clone(), random(), Instant::now());
+    let state = State::new(Namespace::new(), settings.hdfs.clone(), random(), now().instant);
     let inner = Inner {
         state,
         cluster_id: String::new(),
@@ -143,5 +143,5 @@ pub async fn run(daemon: Daemon, settings: NameNodeSettings) -> Result<(), NameN
 }
 
 fn now() -> Now {
-    Now { ms: clock::now_ms(), instant: Instant::now() }
+    Now { ms: clock::now_ms(), instant: clock::Instant::now().into_std() }
 }

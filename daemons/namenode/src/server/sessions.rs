@@ -1,6 +1,6 @@
 //! DataNodes' sessions: their reports in, and commands out.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use howdah_runtime::control::hdfs::{
     DataNodeMessage, NameNodeMessage, Register, Registered,
@@ -12,7 +12,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::NameNode;
+use super::{NameNode, now};
 use crate::replicas::NodeIndex;
 
 const QUEUED_COMMANDS: usize = 4096;
@@ -49,7 +49,7 @@ impl BlockManagement for Sessions {
         let (commands, receiver) = mpsc::channel(QUEUED_COMMANDS);
         let (name_node, session) =
             (self.0.clone(), Session { commands, ended: CancellationToken::new() });
-        tokio::spawn(async move {
+        howdah_host::task::spawn(async move {
             if let Err(status) = name_node.converse(&session, request.into_inner()).await {
                 drop(session.commands.try_send(Err(status)));
             }
@@ -80,7 +80,7 @@ impl NameNode {
                 return Err(Status::aborted("this session was replaced"));
             }
             let is_news =
-                message.body.is_some_and(|body| inner.state.receive(node, body, Instant::now()));
+                message.body.is_some_and(|body| inner.state.receive(node, body, now().instant));
             let is_busy = is_news && inner.state.replicas.is_busy();
             drop(inner);
             if is_news {
@@ -94,7 +94,7 @@ impl NameNode {
         if session.is(inner.sessions.get(&node)) {
             tracing::warn!(node = name, "a DataNode's session ended");
             inner.sessions.remove(&node);
-            inner.state.replicas.disconnect(node, Instant::now());
+            inner.state.replicas.disconnect(node, now().instant);
         }
         Ok(())
     }
@@ -117,7 +117,7 @@ impl NameNode {
                 inner.cluster_id
             )));
         }
-        let node = inner.state.replicas.register(&inner.state.namespace, register, Instant::now());
+        let node = inner.state.replicas.register(&inner.state.namespace, register, now().instant);
         let node = node
             .ok_or_else(|| Status::resource_exhausted("a NameNode can know of 65,535 DataNodes"))?;
         let registered = Registered {
@@ -125,7 +125,11 @@ impl NameNode {
             block_pool: inner.block_pool.clone(),
         };
         let epoch = inner.writer.as_ref().map_or(0, |writer| writer.epoch().0);
-        session.send(NameNodeMessage { epoch, body: Some(Command::Registered(registered)) });
+        session.send(NameNodeMessage {
+            epoch,
+            body: Some(Command::Registered(registered)),
+            as_of_ms: None,
+        });
         inner.sessions.insert(node, session.clone());
         Ok(node)
     }

@@ -1,6 +1,6 @@
 //! A DataNode as `proto/hdfs.proto` describes it, with lengths in place of bytes.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use howdah_runtime::control::{
     hdfs::{
@@ -19,6 +19,9 @@ pub(super) struct Model {
     pub unsent: [VecDeque<Body>; 2],
     commands: VecDeque<(u64, Command)>,
     epoch: u64,
+    progress: Progress,
+    /// The blocks whose replicas would fail their checksums.
+    pub rotten: BTreeSet<i64>,
 }
 
 pub(super) fn replica(block: Block, state: ReplicaState) -> Replica {
@@ -61,6 +64,7 @@ impl Model {
 
     pub fn store(&mut self, replica: Replica) {
         self.replicas.insert(replica.block.unwrap().id, replica);
+        self.rotten.remove(&replica.block.unwrap().id);
         self.tell_of(Change::Stored(replica));
     }
 
@@ -74,6 +78,8 @@ impl Model {
             replicas: self.replicas.values().copied().collect(),
             last: true,
             epoch: self.epoch,
+            progress: Some(self.progress.clone()),
+            corrupt: Vec::new(),
         })
     }
 
@@ -95,7 +101,25 @@ pub(super) fn obey_one(nodes: &mut [Model], index: usize) -> bool {
     node.epoch = node.epoch.max(epoch);
     match command {
         _ if epoch < node.epoch => {}
-        Command::Registered(_) => {}
+        Command::Registered(_) | Command::Revive(_) => {}
+        Command::Progress(progress) => node.progress.merge(&progress),
+        Command::Verify(Verify { block_id }) => node.tell_of(match node.replicas.get(&block_id) {
+            None => Change::Removed(block_id),
+            Some(it) if node.rotten.contains(&block_id) => Change::Corrupt(it.block.unwrap()),
+            Some(it) if it.state() == ReplicaState::Finalized => {
+                Change::Verified(it.block.unwrap())
+            }
+            Some(it) => Change::Stored(*it),
+        }),
+        Command::Measure(Measure { round, block_ids, .. }) => {
+            let measure = |block_id| Measurement {
+                block_id,
+                replica: node.replicas.get(&block_id).copied(),
+                in_doubt: false,
+            };
+            let measurements = block_ids.into_iter().map(measure).collect();
+            node.tell(Body::Measured(Measured { round, measurements }));
+        }
         Command::ReportAgain(_) => node.tell(node.report()),
         Command::Delete(delete) => {
             for block in delete.blocks {
@@ -109,10 +133,12 @@ pub(super) fn obey_one(nodes: &mut [Model], index: usize) -> bool {
             }
         }
         Command::BeginRecovery(BeginRecovery { block_id, recovery_generation }) => {
+            node.replicas.get(&block_id).copied().inspect(|&it| node.tell_of(Change::Stored(it)));
             node.tell(Body::RecoveryReplica(RecoveryReplica {
                 block_id,
                 recovery_generation,
                 replica: node.replicas.get(&block_id).copied(),
+                ..RecoveryReplica::default()
             }));
         }
         Command::FinishRecovery(FinishRecovery {
@@ -134,8 +160,32 @@ pub(super) fn obey_one(nodes: &mut [Model], index: usize) -> bool {
                 ));
             }
         }
-        Command::Rewind(Rewind { block, .. }) => {
-            node.store(replica(block.unwrap(), ReplicaState::Finalized))
+        Command::Rebuild(order) => {
+            let (block, lineage) = (order.block.unwrap(), order.lineage.unwrap());
+            let held = |node: &Model| node.replicas.get(&block.id).and_then(|it| it.block);
+            let has_it = |node: &Model| {
+                let is_whole =
+                    |it: Block| lineage.contains(it.generation) && it.length >= block.length;
+                node.is_up && held(node).is_some_and(is_whole) && !node.rotten.contains(&block.id)
+            };
+            let donors =
+                order.donors.iter().map(|it| it.address.as_ref().unwrap().uuid.parse().unwrap());
+            let is_possible = donors.chain([index]).any(|node: usize| has_it(&nodes[node]));
+            let node = &mut nodes[index];
+            if is_possible && held(node).is_none_or(|own| own.generation <= order.newest_generation)
+            {
+                let state = if order.is_unfinished {
+                    ReplicaState::Interrupted
+                } else {
+                    ReplicaState::Finalized
+                };
+                node.store(replica(block, state));
+            } else {
+                node.tell(Body::RebuildFailed(CopyFailed {
+                    block_id: block.id,
+                    reason: "refused".into(),
+                }));
+            }
         }
         Command::Copy(copy) => {
             let (block, is_held) = (copy.block.unwrap(), node.holds(copy.block.unwrap()));

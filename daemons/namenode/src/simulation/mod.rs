@@ -241,7 +241,9 @@ impl World {
     }
 
     fn keep_house(&mut self) {
-        if !self.active().is_in_safe_mode() {
+        self.change(User::SYSTEM, |change| change.settle_ids());
+        let may_change = !self.active().is_in_safe_mode();
+        if may_change {
             self.change(User::SYSTEM, |change| {
                 change.expire_leases();
                 change.advance_recoveries();
@@ -249,8 +251,8 @@ impl World {
             });
         }
         let now = self.now().instant;
-        for (state, may_command) in self.name_nodes.iter_mut().zip([true, false]) {
-            state.replicas.tick(&state.namespace, may_command, now);
+        for (state, may_command) in self.name_nodes.iter_mut().zip([may_change, false]) {
+            state.tick(may_command, now);
         }
         let State { replicas, namespace, .. } = &mut self.name_nodes[0];
         for (node, command) in replicas.take_commands(namespace) {
@@ -275,7 +277,7 @@ impl World {
             describe_all(&self.name_nodes[1].namespace),
             describe_all(&self.active().namespace)
         );
-        self.name_nodes[0].replicas.deactivate();
+        self.name_nodes[0].deactivate();
         self.name_nodes.swap(0, 1);
         self.data_nodes.iter_mut().for_each(|node| node.unsent.swap(0, 1));
         self.epoch += 1;

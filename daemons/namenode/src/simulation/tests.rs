@@ -326,6 +326,7 @@ fn a_corrupt_replica_goes_only_once_good_ones_replace_it() {
         let rotten = world.data_nodes[node].replicas[&block.id];
         world.data_nodes[node].remove(block.id);
         world.data_nodes[node].replicas.insert(block.id, rotten);
+        world.data_nodes[node].rotten.insert(block.id);
         let changes = vec![ReplicaChange { change: Some(Corrupt(block)) }];
         world.data_nodes[node].unsent[0].push_back(Body::Changes(ReplicaChanges { changes }));
         world.run_for(MINUTE);

@@ -84,7 +84,8 @@ async fn report(outbox: &Outbox, blocks: Vec<u64>, epoch: u64) -> Result<()> {
             |&number: &u64| Block { id: number as i64, generation: number, length: FILE_BYTES };
         let replicas = slice.iter().map(block).map(finalized).collect();
         let last = slice.last() == blocks.last();
-        send(outbox, Body::Report(ReportSlice { replicas, last, epoch })).await?;
+        send(outbox, Body::Report(ReportSlice { replicas, last, epoch, ..Default::default() }))
+            .await?;
     }
     Ok(())
 }

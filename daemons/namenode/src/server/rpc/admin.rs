@@ -27,7 +27,13 @@ const FILES_PER_PAGE: usize = 1000;
 
 impl Client<'_> {
     /// As in Hadoop, each NameNode has a safe mode of its own, which a restart ends.
-    pub(super) fn set_safe_mode(&self, request: &SetSafeModeRequest) -> Result<Reply> {
+    pub(super) async fn set_safe_mode(&self, request: &SetSafeModeRequest) -> Result<Reply> {
+        let leaves = matches!(request.action(), SafeModeAction::Leave | SafeModeAction::ForceExit);
+        if leaves && self.name_node.inner.read().leader().is_some() {
+            self.ticket.user.require_super()?;
+            let accept = |change: &mut crate::ops::Change, _: &str| change.accept_rollback();
+            self.name_node.change_even_in_safe_mode(self.ticket, accept).await?;
+        }
         let mut inner = self.name_node.inner.write();
         if request.active_only && inner.leader().is_none() {
             return refuse!(Standby, "Operation is not supported in state standby");
@@ -179,7 +185,7 @@ pub(in crate::server) fn block_stats(
         corrupt: replicas.blocks_with_corrupt_replicas(),
         missing: replicas.count(Need::Missing),
         missing_with_one_replica: replicas
-            .missing(namespace, 1)
+            .missing(1)
             .filter(|&block| namespace.replication_of(block) == 1)
             .count() as u64,
         in_future: replicas.unknown_blocks(namespace),

@@ -270,7 +270,7 @@ impl Client<'_> {
             Request::ListOpenFiles(it) => {
                 self.read(|visit, show| admin::open_files(visit, show.state, it)).await
             }
-            Request::SetSafeMode(it) => self.set_safe_mode(it),
+            Request::SetSafeMode(it) => self.set_safe_mode(it).await,
             Request::SetBalancerBandwidth(it) => self.set_balancer_bandwidth(it),
             Request::SaveNamespace(_) => self.save_namespace().await,
             Request::RollEdits(_) => self.last_edit(1).await,

@@ -215,12 +215,7 @@ pub(super) fn report_bad_blocks(change: &mut Change, pool: &str, request: &Repor
             continue;
         }
         for node in known(change, &located.nodes) {
-            change.state.replicas.mark_corrupt(
-                &change.state.namespace,
-                node,
-                block.id,
-                block.generation,
-            );
+            change.state.replicas.suspect(&change.state.namespace, node, block.id);
         }
     }
 }

@@ -1,0 +1,113 @@
+//! Carries out a NameNode's orders, each as a task of its own.
+
+use std::{io, sync::Arc};
+
+use howdah_host::task::spawn;
+use howdah_runtime::control::hdfs::{
+    data_node_message::Body as Up, name_node_message::Body as Down, *,
+};
+use tokio::sync::Semaphore;
+
+use crate::{
+    DataNode,
+    pace::Pace,
+    rebuild::rebuild,
+    session::Outbox,
+    store::{Authority, Pool, blocking},
+};
+
+/// Verifications, rebuilds and revivals each read whole blocks, and share the disks with clients.
+pub fn inspection_slots() -> Semaphore {
+    Semaphore::new(4)
+}
+
+#[derive(Clone)]
+pub struct Order {
+    pub node: Arc<DataNode>,
+    pub pool: Arc<Pool>,
+    pub out: Outbox,
+    pub authority: Authority,
+}
+
+impl Order {
+    pub fn start(self, body: Down) {
+        match body {
+            Down::Delete(order) => drop(spawn(self.pool.delete(&self.authority, order.blocks))),
+            Down::Progress(progress) => self.pool.index.lock().progress.merge(&progress),
+            Down::Registered(_) | Down::ReportAgain(_) => {}
+            body => drop(spawn(async move {
+                let session = self.authority.session.clone();
+                if let Some(Some(answer)) = session.run_until_cancelled(self.answer(body)).await {
+                    let _ = self.out.send(answer).await;
+                }
+            })),
+        }
+    }
+
+    async fn answer(&self, body: Down) -> Option<Up> {
+        let Self { node, pool, authority, .. } = self;
+        match body {
+            Down::Copy(order) => {
+                let block = order.block;
+                failure(block, node.copier.copy(pool.clone(), order).await).map(Up::CopyFailed)
+            }
+            Down::Rebuild(order) => {
+                let (block, _slot) = (order.block, node.inspections.acquire().await);
+                let outcome = rebuild(&node.access, pool.clone(), authority.clone(), order).await;
+                failure(block, outcome).map(Up::RebuildFailed)
+            }
+            Down::BeginRecovery(order) => {
+                let answer = pool.begin_recovery(authority, order).await?;
+                let lacks_disk = node.store.lacks_disk();
+                Some(Up::RecoveryReplica(RecoveryReplica { lacks_disk, ..answer }))
+            }
+            Down::FinishRecovery(order) => {
+                if let Err(error) = pool.clone().finish_recovery(authority.clone(), order).await {
+                    tracing::warn!(block = order.block_id, %error, "cannot finish a recovery");
+                }
+                None
+            }
+            Down::Verify(Verify { block_id }) => {
+                let _slot = node.inspections.acquire().await;
+                let verified = pool.verify(block_id, &Pace::new(), 0).await;
+                pool.index.lock().report_on(block_id, verified);
+                None
+            }
+            Down::Revive(order) => {
+                for missing in order.blocks.into_iter().filter(|it| pool.may_revive(it)) {
+                    // The NameNode asks again for as long as the block is missing.
+                    let (pool, _slot) = (pool.clone(), node.inspections.try_acquire().ok()?);
+                    if let Err(error) = blocking(move || pool.revive(missing)).await {
+                        tracing::warn!(block = ?missing.block, %error, "cannot take a replica back");
+                    }
+                }
+                None
+            }
+            Down::Measure(order) => Some(Up::Measured(self.measure(order).await)),
+            Down::Delete(_) | Down::Progress(_) | Down::Registered(_) | Down::ReportAgain(_) => {
+                None
+            }
+        }
+    }
+
+    async fn measure(&self, Measure { round, block_ids, syncs }: Measure) -> Measured {
+        let mut measurements = Vec::with_capacity(block_ids.len());
+        for block_id in block_ids {
+            let is_unsynced = syncs && !self.pool.sync_acknowledged(block_id).await;
+            let found = self.pool.index.lock().get(block_id);
+            let replica = found.filter(|it| !it.corrupt && !is_unsynced).map(|it| Replica {
+                block: Some(Block { length: it.synced, ..it.block(block_id) }),
+                ..it.message(block_id)
+            });
+            let in_doubt = replica.is_none() && (found.is_some() || self.node.store.lacks_disk());
+            measurements.push(Measurement { block_id, replica, in_doubt });
+        }
+        Measured { round, measurements }
+    }
+}
+
+fn failure(block: Option<Block>, outcome: io::Result<()>) -> Option<CopyFailed> {
+    let (block_id, error) = (block.unwrap_or_default().id, outcome.err()?);
+    tracing::warn!(block = block_id, %error, "cannot copy or rebuild a replica");
+    Some(CopyFailed { block_id, reason: error.to_string() })
+}

@@ -1,0 +1,109 @@
+//! Keeps the synced bytes of open blocks replicated. A writer mends its pipeline only as well as it
+//! can, and may hold a file open for days.
+
+use std::time::{Duration, Instant};
+
+use howdah_runtime::control::hdfs::ReplicaState;
+
+use super::{Need, NodeIndex, Replicas, Wish, locations::Holders, survey::Survey};
+use crate::namespace::{BlockHandle, Namespace};
+
+const PASS_EVERY: Duration = Duration::from_secs(1);
+/// How often a block is surveyed while something is wrong with it. Most are finished sooner.
+const SOON: Duration = Duration::from_secs(2);
+/// And otherwise, since a node may lose a replica and stay in the pipeline.
+const SELDOM: Duration = Duration::from_secs(30);
+
+pub(super) struct Watch {
+    pub survey: Option<Survey>,
+    surveyed_at: Instant,
+    pub need: Need,
+}
+
+impl Replicas {
+    pub(super) fn watch_open_blocks(&mut self, namespace: &Namespace, now: Instant) {
+        if now < self.watched_at + PASS_EVERY {
+            return;
+        }
+        self.watched_at = now;
+        let mut due = Vec::new();
+        for (block, _) in namespace.blocks.constructions().filter(|(_, it)| it.copy_of.is_none()) {
+            let new = Watch { survey: None, surveyed_at: now, need: Need::Nothing };
+            let watch = self.watches.entry(block).or_insert(new);
+            let (since, was_well) = (watch.surveyed_at, watch.need == Need::Nothing);
+            if let Some(survey) = watch.survey.take_if(|survey| survey.is_over(now)) {
+                let need = self.protect(namespace, block, &survey, now);
+                self.watches.entry(block).and_modify(|watch| watch.need = need);
+                self.assess(namespace, block);
+            } else if watch.survey.is_none() && now >= since + SOON {
+                let mut nodes = self.holders(namespace, block);
+                let is_steady = |&node: &NodeIndex| {
+                    self.nodes[node].is_serving() && self.nodes[node].registered_at <= since
+                };
+                let is_whole = nodes.iter().all(is_steady)
+                    && self.shortfall(&nodes, namespace.replication_of(block)).is_none();
+                if !was_well || !is_whole || now >= since + SELDOM {
+                    nodes.extend(
+                        self.others_of(namespace.blocks.id(block)).iter().map(|it| it.node),
+                    );
+                    due.push((block, nodes));
+                }
+            }
+        }
+        for (block, survey) in self.survey(namespace, due, false, now) {
+            self.watches
+                .entry(block)
+                .and_modify(|watch| (watch.survey, watch.surveyed_at) = (Some(survey), now));
+        }
+    }
+
+    /// Has the synced bytes copied to one more node if they need it, and returns that need.
+    fn protect(
+        &mut self,
+        namespace: &Namespace,
+        block: BlockHandle,
+        survey: &Survey,
+        now: Instant,
+    ) -> Need {
+        let (state, lineage) = (namespace.blocks.get(block), self.lineage(namespace, block));
+        let pipeline = self.holders(namespace, block);
+        let found = survey.answers.iter().filter_map(|&(node, answer)| {
+            let replica = answer?.replica?;
+            let held = replica.block.filter(|held| lineage.contains(held.generation))?;
+            let is_live = pipeline.contains(&node)
+                && held.generation >= state.generation
+                && replica.state() != ReplicaState::Interrupted;
+            Some((node, held.length, is_live))
+        });
+        let found: Vec<_> = found.collect();
+        // A sync is acknowledged once every node that the writer still feeds has done it.
+        let live =
+            found.iter().filter(|(.., is_live)| *is_live).map(|&(_, length, _)| length).min();
+        let Some(length) = live.or(found.iter().map(|&(_, length, _)| length).max()) else {
+            return if state.length > 0 { Need::Urgent } else { Need::Nothing };
+        };
+        let (donors, short): (Vec<_>, Vec<_>) = found
+            .iter()
+            .map(|&(node, held, _)| (node, held))
+            .partition(|&(_, held)| held >= length);
+        let has_answered =
+            |node| survey.answers.iter().any(|&(it, answer)| it == node && answer.is_some());
+        let silent = pipeline.iter().copied().filter(|&node| !has_answered(node));
+        let holders: Holders = donors.iter().map(|&(node, _)| node).chain(silent).collect();
+        let shortfall = self.shortfall(&holders, namespace.replication_of(block));
+        let Some((need, _)) = shortfall.filter(|_| length > 0) else { return Need::Nothing };
+        // A node that has the start of the block needs only the rest.
+        let favored: Holders = short.into_iter().map(|(node, _)| node).collect();
+        let wish = Wish {
+            count: 1,
+            bytes: length,
+            holders: &holders,
+            favored: &favored,
+            ..Wish::default()
+        };
+        if let Some(&target) = self.choose(&wish).first() {
+            self.order_rebuild(namespace, block, target, length, &donors, now);
+        }
+        need
+    }
+}
