@@ -1,6 +1,7 @@
 //! Stored bytes outlive faults and versions, on `howdah local` with real processes.
 
 mod cluster;
+mod fsck;
 mod health;
 mod pipelines;
 mod reading;

@@ -7,8 +7,9 @@ use howdah_wire::{
     hdfs::*,
     transfer::{Link, Operation},
 };
+use rustix::process::Signal;
 
-use super::cluster::{ADMIN, Cluster};
+use super::cluster::{ADMIN, Cluster, wait_until};
 
 async fn append(hdfs: &Hdfs, path: &str, bytes: &[u8]) {
     let mut writer = hdfs.append(path, false).await.unwrap();
@@ -51,4 +52,34 @@ async fn bytes_appended_to_a_block_of_a_snapshot_stay_out_of_it() {
     assert_eq!(fetch(&shared, 5).await.unwrap(), b"open;");
     let refusal = fetch(&shared, 6).await.unwrap_err().to_string();
     assert!(refusal.contains("holds less of the block"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_snapshot_has_all_that_was_synced_of_an_open_file() {
+    let cluster = Cluster::start("");
+    let hdfs = cluster.hdfs(ADMIN).await;
+    let mut writer = hdfs.create("/d/log", Default::default()).await.unwrap();
+    hdfs.allow_snapshots("/d").await.unwrap();
+    let mut expected = Vec::new();
+    for name in ["first", "second", "third"] {
+        writer.write(name.repeat(300).as_bytes()).await.unwrap();
+        writer.hsync().await.unwrap();
+        let whole = expected.last().map_or("", |(_, text): &(_, String)| text).to_owned();
+        let path = hdfs.create_snapshot("/d", Some(name)).await.unwrap() + "/log";
+        expected.push((path, whole + &name.repeat(300)));
+        if name == "second" {
+            cluster.down(&["datanode-0"], Signal::KILL).await;
+        }
+    }
+    writer.write(b"later").await.unwrap();
+    writer.hflush().await.unwrap();
+    for is_recovered in [false, true] {
+        if is_recovered {
+            wait_until("a recovery", async || hdfs.recover_lease("/d/log").await.unwrap()).await;
+            hdfs.truncate("/d/log", 0).await.unwrap();
+        }
+        for (path, text) in &expected {
+            assert!(hdfs.read(path).await.unwrap() == text.as_bytes(), "{path}");
+        }
+    }
 }

@@ -67,9 +67,14 @@ impl Pin {
 impl Blocks {
     /// Whether bytes can be added to it with no snapshot showing them.
     pub fn may_grow(&self, block: BlockHandle) -> bool {
-        self.pins.get(&block).is_none_or(|pin| {
-            pin.holds.values().all(|hold| hold.is_last) && pin.longest <= self.all[block].length
-        })
+        let is_whole =
+            self.pins.get(&block).is_none_or(|pin| pin.longest <= self.all[block].length);
+        is_whole && !self.is_followed(block)
+    }
+
+    /// Whether another block follows it in a snapshot's file, so that its length must stay.
+    pub fn is_followed(&self, block: BlockHandle) -> bool {
+        self.pins.get(&block).is_some_and(|pin| pin.holds.values().any(|hold| !hold.is_last))
     }
 
     /// What snapshots are charged for it, if no file holds it.

@@ -8,6 +8,7 @@ mod create;
 mod homes;
 mod ids;
 mod leases;
+mod lost_files;
 mod path;
 mod quota;
 mod read;
@@ -27,10 +28,11 @@ pub(crate) use self::{
     access::{READ, Subtree, WRITE},
     acl::AclChange,
     create::{Modes, NewFile},
+    lost_files::Cleared,
     path::{Place, Purpose, Resolved},
     quota::QuotaChange,
     read::Page,
-    snapshots::MAX_SNAPSHOTS,
+    snapshots::{MAX_SNAPSHOTS, Unmeasured},
     write::{BlockRef, OpenFile, Preferences},
     xattrs::XattrWrite,
 };

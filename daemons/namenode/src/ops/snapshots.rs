@@ -1,5 +1,7 @@
 //! Allowing, taking, renaming, deleting and comparing snapshots.
 
+use std::time::Instant;
+
 use jiff::Timestamp;
 
 use super::{
@@ -9,12 +11,17 @@ use super::{
 };
 use crate::{
     error::{Result, refuse},
-    namespace::{Difference, InodeHandle, Snapshot},
+    namespace::{BlockHandle, BlockId, Difference, InodeHandle, RECOVERY, Snapshot},
     proto::{AllowSnapshots, CreateSnapshot, DeleteSnapshot, RenameSnapshot},
 };
 
 /// For each directory.
 pub(crate) const MAX_SNAPSHOTS: usize = 1 << 16;
+
+/// The blocks that were open when a snapshot was asked for, and whose length is yet to be measured.
+/// Later blocks are not waited for, or busy writers could hold a snapshot off for ever.
+#[derive(Default)]
+pub(crate) struct Unmeasured(Option<(Instant, Vec<BlockId>)>);
 
 impl Change<'_> {
     pub fn allow_snapshots(&mut self, path: &str, allowed: bool) -> Result<()> {
@@ -51,8 +58,14 @@ impl Change<'_> {
         Ok(())
     }
 
-    /// With no name, it is named after the time, which is returned.
-    pub fn create_snapshot(&mut self, path: &str, name: &str) -> Result<u64> {
+    /// With no name, it is named after the time, which is returned. Every attempt at one call takes
+    /// the same `unmeasured`.
+    pub fn create_snapshot(
+        &mut self,
+        path: &str,
+        name: &str,
+        unmeasured: &mut Unmeasured,
+    ) -> Result<u64> {
         let name = Self::snapshot_name(name, self.now.ms);
         let (root, snapshots) = self.visit().own_snapshots(path, || {
             if is_valid_name(&name) {
@@ -73,6 +86,7 @@ impl Change<'_> {
                 "Failed to add snapshot: there is already a snapshot with the same name \"{name}\"."
             );
         }
+        self.measure_open_files(root, unmeasured)?;
         self.touch(root);
         self.edit(Edit::CreateSnapshot(CreateSnapshot {
             directory: self.namespace().id(root).0,
@@ -80,6 +94,53 @@ impl Change<'_> {
             time_ms: self.now.ms,
         }));
         Ok(self.now.ms)
+    }
+
+    /// A writer's `hsync` does not tell the NameNode how far it has come, so its DataNodes are asked.
+    fn measure_open_files(&mut self, root: InodeHandle, unmeasured: &mut Unmeasured) -> Result<()> {
+        let (since, open) = unmeasured.0.get_or_insert_with(|| {
+            let blocks = &self.namespace().blocks;
+            (self.now.instant, blocks.constructions().map(|(block, _)| blocks.id(block)).collect())
+        });
+        let mut awaited = None;
+        open.retain(|&id| {
+            let Some((block, file)) = self.written_block(id) else { return false };
+            if !self.namespace().is_within(file, root) {
+                // Its file may be moved in while the call waits.
+                return true;
+            }
+            // A recovery may have chosen its length already, so its outcome is waited for.
+            let is_recovering =
+                self.namespace().lease(file).is_none_or(|lease| lease.holder == RECOVERY);
+            let length = match is_recovering {
+                true => None,
+                false => self.state.replicas.measure(
+                    &self.state.namespace,
+                    block,
+                    *since,
+                    self.now.instant,
+                ),
+            };
+            match length {
+                Some(length) => self.note_length(block, length),
+                None => awaited = Some(file),
+            }
+            length.is_none()
+        });
+        let Some(file) = awaited else { return Ok(()) };
+        refuse!(
+            Retriable,
+            "The snapshot waits for the DataNodes of the open file {} to say how much of it is stored",
+            self.namespace().path(file)
+        )
+    }
+
+    /// The block and its file, while a writer may have added bytes that the namespace does not count.
+    fn written_block(&self, id: BlockId) -> Option<(BlockHandle, InodeHandle)> {
+        let blocks = &self.namespace().blocks;
+        let block = blocks.find(id)?;
+        blocks.construction(block).filter(|construction| construction.copy_of.is_none())?;
+        Some((block, blocks.get(block).file?))
     }
 
     pub fn snapshot_name(given: &str, time_ms: u64) -> String {

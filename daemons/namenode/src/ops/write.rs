@@ -188,16 +188,20 @@ impl Change<'_> {
     pub fn sync(&mut self, file: OpenFile, last_length: Option<u64>) -> Result<()> {
         let inode = self.held(file)?;
         if let Some((handle, length)) = self.growing_block(inode).zip(last_length) {
-            let (block, construction) =
-                (self.namespace().blocks.get(handle), self.namespace().blocks.construction(handle));
-            if length > block.length {
-                self.check_length(handle, length)?;
-                let pipeline = construction
-                    .map(|construction| Pipeline { data_nodes: construction.pipeline.clone() });
-                self.update_block(handle, block.generation, length, pipeline);
-            }
+            self.check_length(handle, length)?;
+            self.note_length(handle, length);
         }
         Ok(())
+    }
+
+    /// Records that an open block has at least so many bytes.
+    pub(super) fn note_length(&mut self, handle: BlockHandle, length: u64) {
+        let blocks = &self.namespace().blocks;
+        let (block, construction) = (blocks.get(handle), blocks.construction(handle));
+        if length > block.length {
+            let pipeline = construction.map(|it| Pipeline { data_nodes: it.pipeline.clone() });
+            self.update_block(handle, block.generation, length, pipeline);
+        }
     }
 
     /// Closes the file once all that this writer wrote is durable, and until then returns false.

@@ -114,6 +114,9 @@ impl Replicas {
     pub(super) fn continuation(&self, namespace: &Namespace, block: BlockHandle) -> Option<Other> {
         let (id, state) = (namespace.blocks.id(block), namespace.blocks.get(block));
         let file = state.file.filter(|&file| namespace.lease(file).is_none())?;
+        if namespace.blocks.is_followed(block) {
+            return None;
+        }
         let is_missing = self.good.of(block).is_empty();
         let continues = |it: &&Other| {
             let is_kin = match is_missing {

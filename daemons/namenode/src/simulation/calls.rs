@@ -1,14 +1,17 @@
 //! Random calls, valid and not, and a client that writes.
 
+use std::time::Duration;
+
 use howdah_runtime::control::hdfs::{Block, ReplicaState};
 use rand::{RngExt, seq::IndexedRandom};
 
 use super::{BLOCK_BYTES, World, data_node::replica, describe};
 use crate::{
-    error::Result,
+    error::{Kind, Result},
     namespace::{BlockHandle, InodeHandle, InodeId, Node},
     ops::{
-        AclChange, BlockRef, Modes, NewFile, OpenFile, Preferences, QuotaChange, User, XattrWrite,
+        AclChange, BlockRef, Change, Modes, NewFile, OpenFile, Preferences, QuotaChange, User,
+        XattrWrite,
     },
     proto::{AclEntry, Xattr},
 };
@@ -40,6 +43,7 @@ impl World {
             4..6 => self
                 .change(user, |it| it.append(&path, "writer", number.is_multiple_of(4)))
                 .and_then(|file| self.write(&path, Some(file), (0, number.into()), number > 100)),
+            20..22 => self.take_snapshot(user, &top, &name),
             _ => self.change(user, |change| match pick {
                 6..9 => change.make_directories(&path, MODES, true),
                 9 => change.delete(&path, number > 100).map(drop),
@@ -70,9 +74,6 @@ impl World {
                     QuotaChange::Set((number % 30 + 2).into()),
                     QuotaChange::Keep,
                 ),
-                20..22 => change
-                    .allow_snapshots(&top, true)
-                    .and_then(|()| change.create_snapshot(&top, &name).map(drop)),
                 22 => change.delete_snapshot(&top, &name),
                 _ => change.set_times(&path, Some(number.into()), None),
             }),
@@ -82,6 +83,22 @@ impl World {
             self.snapshots
                 .entry(snapshot.id)
                 .or_insert_with(|| describe(namespace, namespace.top_of(snapshot), false));
+        }
+    }
+
+    /// Tries a second time, once the DataNodes have said how long the open blocks are.
+    fn take_snapshot(&mut self, user: User, root: &str, name: &str) -> Result<()> {
+        let mut unmeasured = Default::default();
+        let mut attempt = |change: &mut Change| {
+            change.allow_snapshots(root, true)?;
+            change.create_snapshot(root, name, &mut unmeasured).map(drop)
+        };
+        match self.change(user, &mut attempt) {
+            Err(refusal) if refusal.kind == Kind::Retriable => {
+                self.run_for(Duration::from_millis(20));
+                self.change(user, attempt)
+            }
+            outcome => outcome,
         }
     }
 

@@ -32,9 +32,9 @@ impl World {
                 7 => change.set_replication(path, number % 3 + 1).map(drop),
                 8 => change.delete(path, false).map(drop),
                 9 => change.delete_snapshot(root, &name),
-                _ => change
-                    .allow_snapshots(root, true)
-                    .and_then(|()| change.create_snapshot(root, &name).map(drop)),
+                _ => change.allow_snapshots(root, true).and_then(|()| {
+                    change.create_snapshot(root, &name, &mut Default::default()).map(drop)
+                }),
             }),
         };
     }

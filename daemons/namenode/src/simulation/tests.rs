@@ -246,7 +246,7 @@ fn what_only_a_snapshot_holds_counts_against_the_quota() {
     world.change(User::SYSTEM, |change| {
         change.set_quota("/d", QuotaChange::Keep, QuotaChange::Set(700)).unwrap();
         change.allow_snapshots("/d", true).unwrap();
-        change.create_snapshot("/d", "s").unwrap();
+        change.create_snapshot("/d", "s", &mut Default::default()).unwrap();
         change.delete("/d/f", false).unwrap();
     });
     assert_eq!(world.write("/d/g", None, (3, 10), true).unwrap_err().kind, Kind::SpaceQuota);
@@ -262,7 +262,7 @@ fn a_comparison_follows_renames_into_new_directories() {
         .for_each(|path| world.write(path, None, (1, 10), true).unwrap());
     let found = world.change(User::SYSTEM, |change| {
         change.allow_snapshots("/d", true)?;
-        change.create_snapshot("/d", "s")?;
+        change.create_snapshot("/d", "s", &mut Default::default())?;
         change.make_directories("/d/new", Modes { masked: 0o755, unmasked: None }, false)?;
         change.rename("/d/old", "/d/new/moved")?;
         change.delete("/d/new/moved/gone", false)?;

@@ -18,7 +18,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::fsck_report::{Options, Report, on_one_line};
 use crate::{
     error::{Kind, Result, refuse},
-    ops::{Page, Purpose, Visit},
+    ops::{Cleared, Page, Purpose, Visit},
     server::{Inner, NameNode, gate::Ticket},
 };
 
@@ -116,7 +116,8 @@ impl Fsck<'_> {
             for path in
                 std::mem::take(&mut report.broken_files).into_iter().filter(|_| has("delete"))
             {
-                self.name_node.change(self.ticket, |change, _| change.delete(&path, false)).await?;
+                let outcome = self.clear(&path).await?;
+                let _ = writeln!(report.text, "{}: {}", on_one_line(&path), on_one_line(&outcome));
             }
             if !report.text.is_empty()
                 && self.output.send(Ok(std::mem::take(&mut report.text))).await.is_err()
@@ -132,6 +133,18 @@ impl Fsck<'_> {
             date(),
             self.path
         ))
+    }
+
+    /// Says what `-delete` did about a file with a missing or corrupt block.
+    async fn clear(&self, path: &str) -> Result<String> {
+        let cleared = self.name_node.change(self.ticket, |change, _| change.clear_lost_file(path));
+        Ok(match cleared.await {
+            Ok(Cleared::Spared) => "Not deleted, as its blocks may yet come back.".into(),
+            Ok(Cleared::InTrash(place)) => format!("What can still be read of it is at {place}"),
+            Ok(Cleared::Deleted) => "Deleted.".into(),
+            Err(refusal) if refusal.kind == Kind::NotFound => "It is gone already.".into(),
+            Err(refusal) => return Err(refusal),
+        })
     }
 
     fn list_missing(&self, visit: Visit, inner: &Inner, after: Option<u32>) -> Result<String> {

@@ -27,7 +27,7 @@ pub(super) use self::{admin::block_stats, comparison::Unfinished, present::admin
 use super::{Inner, NameNode, gate::Ticket};
 use crate::{
     error::{Result, refuse},
-    ops::{AclChange, Change, Visit},
+    ops::{AclChange, Change, Unmeasured, Visit},
 };
 
 pub(super) fn server(name_node: &Arc<NameNode>) -> Server {
@@ -233,7 +233,9 @@ impl Client<'_> {
                 self.once(|change| change.allow_snapshots(&it.path, false)).await
             }
             Request::CreateSnapshot(it) => {
-                self.change(|change, _| snapshots::create(change, self.ticket, it)).await
+                let unmeasured = &mut Unmeasured::default();
+                self.change(|change, _| snapshots::create(change, self.ticket, it, unmeasured))
+                    .await
             }
             Request::RenameSnapshot(it) => {
                 self.once(|change| change.rename_snapshot(&it.root, &it.old_name, &it.new_name))

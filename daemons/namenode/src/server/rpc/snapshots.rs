@@ -6,7 +6,7 @@ use super::Presenter;
 use crate::{
     error::Result,
     namespace::Node,
-    ops::{Change, MAX_SNAPSHOTS, Place, Visit},
+    ops::{Change, MAX_SNAPSHOTS, Place, Unmeasured, Visit},
     server::gate::Ticket,
 };
 
@@ -14,9 +14,11 @@ pub(super) fn create(
     change: &mut Change,
     ticket: Ticket,
     request: &CreateSnapshotRequest,
+    unmeasured: &mut Unmeasured,
 ) -> Result<Reply> {
-    let time_ms =
-        change.once(ticket.key, |change| change.create_snapshot(&request.root, request.name()))?;
+    let time_ms = change.once(ticket.key, |change| {
+        change.create_snapshot(&request.root, request.name(), unmeasured)
+    })?;
     let path = format!(
         "{}/.snapshot/{}",
         request.root.trim_end_matches('/'),
