@@ -22,7 +22,7 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::{Target, console, output::Output};
+use crate::{Target, console, local, output::Output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,10 +65,13 @@ enum Operation {
     Backup,
     /// End an upgrade, after which it cannot be taken back
     Finalize,
-    /// Start the journal again from what is left, when most JournalNodes have lost their volumes
+    /// Start the journal again from what is left, when masters have lost their volumes
     Recover {
         /// The cluster's id. Without it, this only says what would be kept and what may be lost
         cluster_id: Option<String>,
+        /// The folder of a `howdah local` cluster [default: the one that HADOOP_CONF_DIR is in]
+        #[arg(long, value_name = "D")]
+        dir: Option<PathBuf>,
     },
     /// Erase all of the cluster's data, and delete it
     Wipe {
@@ -80,6 +83,14 @@ enum Operation {
 pub async fn run(Args { operation }: Args, target: &Target) -> Result<ExitCode> {
     if let Operation::Console(args) = operation {
         return console::run(args, target).await;
+    }
+    if let Operation::Recover { cluster_id, dir } = &operation
+        && let Some(dir) =
+            dir.clone().or(local::folder_in_use().filter(|_| target.cluster.is_none()))
+    {
+        return recovery::recover_local(&dir, cluster_id.as_deref())
+            .await
+            .map(|()| ExitCode::SUCCESS);
     }
     let cluster = target.resource().await?;
     match operation {
@@ -97,7 +108,7 @@ pub async fn run(Args { operation }: Args, target: &Target) -> Result<ExitCode> 
         Operation::Replace { pod } => replace(target, &cluster, &pod).await?,
         Operation::Backup => recovery::back_up(target, &cluster).await?,
         Operation::Finalize => finalize::finalize(target, &cluster).await?,
-        Operation::Recover { cluster_id } => {
+        Operation::Recover { cluster_id, .. } => {
             recovery::recover(target, &cluster, cluster_id.as_deref()).await?
         }
         Operation::Wipe { cluster_id } => wipe::wipe(target, &cluster, &cluster_id).await?,

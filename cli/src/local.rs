@@ -3,6 +3,7 @@
 mod layout;
 mod locks;
 mod ports;
+mod recovery;
 mod shape;
 mod steward;
 mod supervisor;
@@ -30,7 +31,11 @@ use tokio::{
 };
 
 use self::{layout::Layout, ports::Ports, steward::Steward, supervisor::Supervisor};
-pub use self::{locks::Locks, shape::Shape};
+pub use self::{
+    locks::Locks,
+    recovery::{folder_in_use, with_rebuild},
+    shape::Shape,
+};
 use crate::{
     Target,
     login::{self, Login},
@@ -121,6 +126,9 @@ pub async fn with_cluster(
         }
     }
     .await;
+    if dir.is_some() {
+        cluster.steward.copy_checkpoints().await;
+    }
     cluster.supervisor.stop().await;
     outcome
 }

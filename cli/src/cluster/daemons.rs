@@ -61,6 +61,26 @@ impl Daemons {
         Ok(Self { control: Control::new(tls), sets })
     }
 
+    /// The cluster id on the disks of the first DataNode that gives one.
+    pub async fn stamp_on_core_nodes(
+        &self,
+        target: &Target,
+        cluster: &HadoopCluster,
+    ) -> Result<Option<String>> {
+        let tunnel = Tunnel { pods: target.api().await?, cluster: cluster.name_any() };
+        for pod in pods(target, cluster).await? {
+            if roles(&pod).any(|role| role == Role::DataNode) {
+                let address =
+                    tunnel.clone().listen(pod.name_any(), control_port(Role::DataNode)).await?;
+                let said = self.control.describe(Role::DataNode, &address).await;
+                if let Some(id) = said.ok().and_then(|it| it.cluster_id) {
+                    return Ok(Some(id));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     pub fn of(&self, role: Role) -> impl Iterator<Item = &Masters> {
         self.sets.iter().filter(move |masters| masters.set.role == role)
     }

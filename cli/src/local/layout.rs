@@ -101,7 +101,7 @@ pub struct Layout {
     pub conf: PathBuf,
     /// The operator's credentials.
     pub tls: Tls,
-    dir: PathBuf,
+    pub dir: PathBuf,
 }
 
 impl Layout {
@@ -311,6 +311,6 @@ fn issuer_file(dir: &Path) -> PathBuf {
     tls_dir(dir, Role::Operator).join("issuer.key")
 }
 
-fn tls_dir(dir: &Path, role: Role) -> PathBuf {
+pub fn tls_dir(dir: &Path, role: Role) -> PathBuf {
     dir.join("tls").join(role.as_str())
 }

@@ -88,6 +88,10 @@ impl Default for Shape {
 }
 
 impl Shape {
+    pub(super) fn of_hdfs(workers: u16, mounts: Vec<(String, String)>) -> Self {
+        Self { workers, mounts, hdfs_only: true, ..Self::default() }
+    }
+
     pub(super) fn backups(&self) -> Result<Backups> {
         let place = |place: &String| match place.contains("://") {
             true => Ok(place.clone()),

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use futures::future::try_join_all;
-use howdah_journal::{FormatError, MasterSet};
+use howdah_journal::{FormatError, MasterSet, copies};
 use howdah_operator::control::{Control, MasterStatus};
 use howdah_runtime::{ClusterId, Role, control::access::access_client::AccessClient, disk, grpc};
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use super::layout::{Layout, Member};
 
 const POLICY_TIMEOUT: Duration = Duration::from_secs(15);
+const LAST_COPY_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Steward {
     layout: Layout,
@@ -81,8 +82,20 @@ impl Steward {
         match outcome {
             Ok(id) => Ok(Ok(self.formatted.insert(id).clone())),
             Err(FormatError::Waiting(reason)) => Ok(Err(reason)),
+            Err(error @ FormatError::JournalLost(_)) => {
+                bail!(
+                    "{error}\nFor this cluster: howdah cluster recover --dir {}",
+                    self.layout.dir.display()
+                )
+            }
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Before a stop, so that the copies on the workers lack nothing while the folder rests.
+    pub async fn copy_checkpoints(&self) {
+        copies::refresh(&self.layout.tls, &self.layout.controls(Role::NameNode), LAST_COPY_TIMEOUT)
+            .await;
     }
 
     fn logs(&self) -> Vec<MasterSet> {

@@ -3,6 +3,7 @@
 mod cluster;
 mod fsck;
 mod health;
+mod masters;
 mod pipelines;
 mod reading;
 mod released;

@@ -3,6 +3,7 @@
 //! It may use wire, runtime, journal, auth and client, and never another daemon or `kube`.
 
 mod access;
+mod checkpoints;
 mod disks;
 mod orders;
 mod os;
@@ -128,6 +129,9 @@ pub async fn run_with(daemon: Daemon, settings: DataNodeSettings, nets: Nets) ->
     let server = node.access.rpc_server().with(client_datanode_protocol::PROTOCOL, node.clone());
     jobs.spawn(inherit(server.serve(calls, shutdown.clone())));
     jobs.spawn(inherit(scrub::run(node.clone())));
+    if nets.checkpoint_copies {
+        jobs.spawn(inherit(checkpoints::keep(node.clone(), name_nodes.clone())));
+    }
     for name_node in name_nodes {
         jobs.spawn(inherit(access::join(node.clone(), name_node)));
     }

@@ -26,7 +26,8 @@ pub enum FormatError {
     Waiting(String),
     #[error(
         "the journal of the cluster {0} is lost: most JournalNodes are empty. Nothing was formatted or deleted; \
-         bring their volumes back, set restoreFrom, or see what `howdah cluster recover` can save"
+         bring their volumes back, or run `howdah cluster recover`, which shows what the masters and \
+         the checkpoints on core nodes can save; restoreFrom takes a backup instead"
     )]
     JournalLost(ClusterId),
     #[error("disks of two clusters, {0} and {1}, are mixed")]

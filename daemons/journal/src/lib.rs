@@ -4,12 +4,13 @@
 //!   election, hands it a [`Writer`], and keeps checkpoints.
 //! - [`run`] is the JournalNode daemon.
 //! - [`ensure_formatted`] gives a new cluster its id.
-//! - A [`Rebuild`] starts a lost journal again from what is left.
+//! - A [`Rebuild`] starts a lost journal again from what is left, which may be [`copies`] on core nodes.
 //!
 //! The rules are in `protocol`, which does no I/O and reads no clock. This crate depends only on
 //! `howdah-host` and `howdah-runtime`.
 
 mod client;
+pub mod copies;
 mod formatting;
 mod master;
 mod node;

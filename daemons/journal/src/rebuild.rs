@@ -1,4 +1,5 @@
-//! Starts a lost journal again, from the most advanced state that masters and surviving logs give.
+//! Starts a lost journal again, from the most advanced state that masters, surviving logs and
+//! the copies on core nodes give.
 //!
 //! One master of each log writes that state as a checkpoint, numbered past all that the old log can
 //! have held. The logs then start again from there, and the other masters copy the checkpoint as they
@@ -12,6 +13,7 @@ use howdah_runtime::{ClusterId, Role, grpc, settings::Address, tls::Tls};
 
 use crate::{
     client::{Nodes, within},
+    copies::{self, Found},
     proto::{
         AdoptRequest, Contents, OfferRequest, Offered, RebuildRequest,
         salvage_client::SalvageClient,
@@ -19,6 +21,8 @@ use crate::{
     protocol::{Epoch, History, Position, TxId, majority, peers_to_recover_from},
 };
 
+/// A rebuilt log starts at least this far past the old one.
+pub(crate) const ID_JUMP: u64 = 1 << 32;
 /// A master may have to load a checkpoint first.
 const OFFER_TIMEOUT: Duration = Duration::from_mins(2);
 const ADOPT_TIMEOUT: Duration = Duration::from_mins(30);
@@ -51,7 +55,10 @@ pub enum RebuildError {
     NotLost,
     #[error("{0}: until then it is not known what is left")]
     Waiting(String),
-    #[error("no NameNode or JournalNode has anything of the log {0}: set restoreFrom to a backup")]
+    #[error(
+        "no master, and no DataNode that has answered, has anything of the log {0}: wait for more \
+     DataNodes, or set restoreFrom to a backup"
+    )]
     NothingLeft(String),
     #[error("{0}")]
     Failed(String),
@@ -74,6 +81,8 @@ struct Remains {
     offers: Vec<Vec<Option<Position>>>,
     /// For each set, whether a master has committed records that the log lacks.
     ahead: Vec<bool>,
+    /// For each set, what each master could fetch from the core nodes.
+    copies: Vec<Vec<Found>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -87,20 +96,48 @@ struct Plan {
 struct Salvage {
     master: usize,
     offered: Position,
+    /// The master has yet to fetch that state from the core nodes.
+    is_copy: bool,
     /// The JournalNode that has the records from there to `end`.
     source: usize,
     end: Position,
 }
 
 impl Rebuild {
-    /// Changes nothing. `tls` is the operator's.
+    /// Plans from what the masters have. It changes nothing. `tls` is the operator's.
     pub async fn plan(
         tls: &Tls,
         journal_nodes: &[Address],
         cluster_id: ClusterId,
         sets: Vec<MasterSet>,
     ) -> Result<Self, RebuildError> {
-        let nodes = Nodes::new(tls, journal_nodes);
+        let copies = vec![Vec::new(); sets.len()];
+        Self::survey(tls, Nodes::new(tls, journal_nodes), cluster_id, sets, copies).await
+    }
+
+    /// Like [`Self::plan`], and also considers the copies of checkpoints on the core nodes.
+    pub async fn plan_with_copies(
+        tls: &Tls,
+        journal_nodes: &[Address],
+        cluster_id: ClusterId,
+        sets: Vec<MasterSet>,
+    ) -> Result<Self, RebuildError> {
+        let find = |(_, address): &(String, Address)| {
+            let (address, id) = (address.clone(), &cluster_id);
+            async move { copies::find(tls, &address, id).await }
+        };
+        let copies =
+            join_all(sets.iter().map(|set| join_all(set.name_nodes.iter().map(find)))).await;
+        Self::survey(tls, Nodes::new(tls, journal_nodes), cluster_id, sets, copies).await
+    }
+
+    async fn survey(
+        tls: &Tls,
+        nodes: Nodes,
+        cluster_id: ClusterId,
+        sets: Vec<MasterSet>,
+        copies: Vec<Vec<Found>>,
+    ) -> Result<Self, RebuildError> {
         let offer = async |address: &Address| {
             let mut master = salvager(tls, address);
             within(OFFER_TIMEOUT, master.offer(OfferRequest {})).await.ok()
@@ -113,7 +150,7 @@ impl Rebuild {
         let offers =
             offers.iter().map(|set| set.iter().map(|it| it.map(position)).collect()).collect();
         let contents = nodes.list().await.into_iter().map(Result::ok).collect();
-        let remains = Remains { nodes: contents, offers, ahead };
+        let remains = Remains { nodes: contents, offers, ahead, copies };
         let plan = remains.plan(&sets, clock::now_ms())?;
         Ok(Self { tls: tls.clone(), nodes, cluster_id, sets, remains, plan })
     }
@@ -125,10 +162,39 @@ impl Rebuild {
             && offers.iter().flatten().all(Option::is_some)
     }
 
+    /// Every master and JournalNode has answered, and so many DataNodes have.
+    pub fn has_heard_all(&self, data_nodes: usize) -> bool {
+        let Remains { nodes, offers, copies, .. } = &self.remains;
+        nodes.iter().all(Option::is_some)
+            && offers.iter().flatten().all(Option::is_some)
+            && copies.iter().flatten().all(|found| found.data_nodes as usize >= data_nodes)
+    }
+
     pub async fn carry_out(&self) -> Result<(), RebuildError> {
+        let mut has_fetched = false;
+        for &(set, salvage) in &self.plan.logs {
+            let Some(Salvage { master, is_copy: true, .. }) = salvage else { continue };
+            let (name, address) = &self.sets[set].name_nodes[master];
+            let copy = self.remains.copies[set][master].newest.clone().unwrap_or_default();
+            copies::retrieve(&self.tls, address, copy).await.map_err(|it| failed(name, &it))?;
+            has_fetched = true;
+        }
+        if !has_fetched {
+            return self.start_again().await;
+        }
+        let (id, sets) = (self.cluster_id.clone(), self.sets.clone());
+        let no_copies = vec![Vec::new(); sets.len()];
+        match Self::survey(&self.tls, self.nodes.clone(), id, sets, no_copies).await {
+            // The journal reaches back to the copy, so the masters can simply follow it.
+            Err(RebuildError::NotLost) => Ok(()),
+            rebuild => rebuild?.start_again().await,
+        }
+    }
+
+    async fn start_again(&self) -> Result<(), RebuildError> {
         let (cluster_id, start) = (self.cluster_id.to_string(), Some(self.plan.start.into()));
         for &(set, salvage) in &self.plan.logs {
-            let Some(Salvage { master, offered, source, end }) = salvage else { continue };
+            let Some(Salvage { master, offered, source, end, .. }) = salvage else { continue };
             let (name, address) = &self.sets[set].name_nodes[master];
             let request = AdoptRequest {
                 cluster_id: cluster_id.clone(),
@@ -176,7 +242,7 @@ impl Remains {
             if !is_lost && !self.ahead[index] && !is_stranded(offers, &histories) {
                 continue;
             }
-            let salvage = best(offers, &histories);
+            let salvage = best(offers, &self.copies[index], &histories);
             match salvage {
                 None if offers.is_empty() => {}
                 None => {
@@ -215,11 +281,12 @@ impl Remains {
             id: History::from(log.shape.clone().unwrap_or_default()).last().id,
         });
         let from_the_clock = Position { epoch: Epoch(now_ms / 1000), id: TxId(now_ms << 10) };
-        ends.chain(self.offers.iter().flatten().flatten().copied()).fold(
+        let copies = self.copies.iter().flatten().filter_map(|it| Some(it.newest.as_ref()?.last()));
+        ends.chain(self.offers.iter().flatten().flatten().copied()).chain(copies).fold(
             from_the_clock,
             |far, it| Position {
                 epoch: far.epoch.max(Epoch(it.epoch.0 + 1000)),
-                id: far.id.max(TxId(it.id.0 + (1 << 32))),
+                id: far.id.max(TxId(it.id.0 + ID_JUMP)),
             },
         )
     }
@@ -230,38 +297,63 @@ impl Remains {
 fn is_stranded(offers: &[Option<Position>], histories: &[Option<History>]) -> bool {
     let logs = || histories.iter().flatten();
     let is_behind = |offer: &Position| logs().all(|log| offer.id < log.base().id);
-    let is_ahead = |offer: &Position| logs().all(|log| offer.id.0 >= log.last().id.0 + (1 << 32));
+    let is_ahead = |offer: &Position| logs().all(|log| offer.id.0 >= log.last().id.0 + ID_JUMP);
     !offers.is_empty() && offers.iter().all(|offer| offer.as_ref().is_some_and(is_behind))
         || offers.iter().flatten().any(is_ahead)
 }
 
 /// As in an election, the greatest last position has all the committed records that any other has.
-fn best(offers: &[Option<Position>], histories: &[Option<History>]) -> Option<Salvage> {
-    let offers = offers.iter().enumerate().filter_map(|(master, offer)| Some((master, (*offer)?)));
-    let ways = offers.flat_map(|(master, offered)| {
-        let alone = Salvage { master, offered, source: 0, end: offered };
+fn best(
+    offers: &[Option<Position>],
+    copies: &[Found],
+    histories: &[Option<History>],
+) -> Option<Salvage> {
+    let offers =
+        offers.iter().enumerate().filter_map(|(master, offer)| Some((master, (*offer)?, false)));
+    let copies = copies
+        .iter()
+        .enumerate()
+        .filter_map(|(master, found)| Some((master, found.newest.as_ref()?.last(), true)));
+    let ways = offers.chain(copies).flat_map(|(master, offered, is_copy)| {
+        let alone = Salvage { master, offered, is_copy, source: 0, end: offered };
         let continued = histories.iter().enumerate().filter_map(move |(source, history)| {
             let end = history.as_ref().filter(|it| it.holds(offered))?.last();
             Some(Salvage { source, end, ..alone })
         });
         continued.chain([alone])
     });
-    ways.max_by_key(|way| (way.end, way.offered))
+    ways.max_by_key(|way| (way.end, !way.is_copy, way.offered))
 }
 
 impl fmt::Display for Rebuild {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for &(index, salvage) in &self.plan.logs {
             let MasterSet { log, name_nodes } = &self.sets[index];
-            let Some(Salvage { master, offered, source, end }) = salvage else {
+            let Some(Salvage { master, offered, is_copy, source, end }) = salvage else {
                 writeln!(f, "{log}: starts empty. Running applications are lost.")?;
                 continue;
             };
-            write!(f, "{log}: keeps the {} records that {} has", offered.id, name_nodes[master].0)?;
+            let found = self.remains.copies[index].get(master);
+            match found.and_then(|it| it.newest.as_ref()).filter(|_| is_copy) {
+                Some(copy) => {
+                    write!(f, "{log}: keeps the checkpoint {} on the core nodes", copy.name)?
+                }
+                None => write!(
+                    f,
+                    "{log}: keeps the {} records that {} has",
+                    offered.id, name_nodes[master].0
+                )?,
+            }
             if end != offered {
                 write!(f, ", and {} more from JournalNode {source}", end.id.0 - offered.id.0)?;
             }
             writeln!(f, ". Any later change is lost, though it was acknowledged.")?;
+            if let Some(count) = self.remains.copies[index].iter().map(|it| it.data_nodes).max() {
+                writeln!(
+                    f,
+                    "  {count} DataNodes answered. Any other may have a later checkpoint."
+                )?;
+            }
             let logs = self.remains.histories(log).into_iter().flatten();
             if let Some(last) = logs.map(|it| it.last()).max().filter(|&last| last > end) {
                 writeln!(f, "  A log reaches record {}, but no checkpoint leads to it.", last.id)?;
@@ -298,12 +390,30 @@ mod tests {
         nodes: &[Option<Contents>],
         offers: [Option<Position>; 2],
     ) -> Result<Position, RebuildError> {
-        let remains =
-            Remains { nodes: nodes.to_vec(), offers: vec![offers.to_vec()], ahead: vec![false] };
+        let remains = Remains {
+            nodes: nodes.to_vec(),
+            offers: vec![offers.to_vec()],
+            ahead: vec![false],
+            copies: vec![vec![]],
+        };
         let plan = remains.plan(&[MasterSet::of_namespace("main", Vec::new())], 0)?;
         let end = plan.logs[0].1.unwrap().end;
         assert!(plan.start.epoch > end.epoch && plan.start.id > end.id);
         Ok(end)
+    }
+
+    #[test]
+    fn a_copy_on_the_core_nodes_is_used_only_if_it_saves_more() {
+        let salvage = |offer, log: Option<History>| {
+            let newest = Some(copies::CheckpointCopy { name: String::new(), epoch: 1, id: 15 });
+            let best = best(&[Some(offer)], &[Found { newest, data_nodes: 3 }], &[log]).unwrap();
+            (best.is_copy, best.end)
+        };
+        let log = || log(at(1, 10), &[at(1, 20)]).unwrap().logs[0].shape.clone().map(History::from);
+        assert_eq!(salvage(at(0, 0), None), (true, at(1, 15)));
+        assert_eq!(salvage(at(1, 15), None), (false, at(1, 15)));
+        assert_eq!(salvage(at(1, 5), log()), (true, at(1, 20)));
+        assert_eq!(salvage(at(1, 12), log()), (false, at(1, 20)));
     }
 
     #[test]

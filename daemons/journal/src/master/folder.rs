@@ -61,6 +61,8 @@ impl CheckpointFolder {
     }
 
     pub fn probe(&self) -> io::Result<()> {
+        // A folder that was deleted is filled again from memory.
+        disk::create_dir(self.folder.path())?;
         probe(&self.folder, self.cluster_id().as_ref())
     }
 

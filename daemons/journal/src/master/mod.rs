@@ -17,7 +17,7 @@ use std::{
     sync::Arc,
 };
 
-use howdah_host::task::{blocking, spawn};
+use howdah_host::task::{block_in_place, blocking, spawn};
 use howdah_runtime::{
     ClusterId, Daemon, Role,
     grpc::Services,
@@ -265,11 +265,21 @@ impl MasterHandle {
         Some(self.checkpoints.folder().ok()?.0.newest()).filter(|&id| id > TxId(0))
     }
 
-    /// Takes in a file that [`Self::export`] gave, in the cluster `id`.
+    /// Takes in a file that [`Self::export`] gave, in the cluster `id`, unless a peer has a
+    /// checkpoint that is no older: that one still has its secrets.
     pub async fn import(&self, id: &ClusterId, file: Pieces) -> io::Result<()> {
+        self.take_in(id, file, true).await
+    }
+
+    /// Like [`Self::import`], whatever the peers have.
+    pub async fn salvage(&self, id: &ClusterId, file: Pieces) -> io::Result<()> {
+        self.take_in(id, file, false).await
+    }
+
+    async fn take_in(&self, id: &ClusterId, file: Pieces, prefers_peer: bool) -> io::Result<()> {
         let (folder, sharing) = self.checkpoints.folder()?;
-        folder.stamp(id)?;
-        sharing.import(file, true).await
+        block_in_place(|| folder.stamp(id))?;
+        sharing.import(file, prefers_peer).await
     }
 
     async fn ask<T>(&self, order: impl FnOnce(Answer<T>) -> Order) -> io::Result<T> {

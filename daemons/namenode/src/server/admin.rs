@@ -31,7 +31,10 @@ impl NameNodeAdmin for NameNode {
         let (status, gate) = {
             let inner = self.inner.read();
             let (state, writer) = (&inner.state, inner.leader());
-            let (last_backup, backup_failure) = self.backups.record();
+            let (last_backup, mut backup_failure) = self.backups.record();
+            if backup_failure.is_empty() {
+                backup_failure.clone_from(&self.copies.failure.lock());
+            }
             let status = NameNodeStatus {
                 cluster_id: inner.cluster_id.clone(),
                 active: writer.is_some(),
@@ -49,6 +52,7 @@ impl NameNodeAdmin for NameNode {
                 last_backup,
                 backup_failure,
                 refusal: state.refusal().unwrap_or_default().into(),
+                waiting_for: self.health.waiting_for().unwrap_or_default(),
             };
             (status, writer.map(Writer::gate))
         };
@@ -122,7 +126,7 @@ impl NameNodeAdmin for NameNode {
 }
 
 /// Those heard from, and those that the worker list names but that have not been.
-fn data_nodes(state: &State) -> Vec<DataNodeStatus> {
+pub(super) fn data_nodes(state: &State) -> Vec<DataNodeStatus> {
     let replicas = &state.replicas;
     let known = replicas
         .nodes

@@ -31,7 +31,13 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use self::{backups::Backups, sessions::Session};
+use self::{
+    backups::{
+        Backups,
+        copies::{Copies, CopyService},
+    },
+    sessions::Session,
+};
 use crate::{
     namespace::Namespace,
     replicas::NodeIndex,
@@ -61,6 +67,7 @@ struct NameNode {
     /// The Kerberos users whose folders have been seen to.
     welcomed: RwLock<HashSet<String>>,
     backups: Backups,
+    copies: Copies,
     calls: Calls,
     comparison: rpc::Unfinished,
     inner: RwLock<Inner>,
@@ -110,6 +117,7 @@ pub async fn run(daemon: Daemon, settings: NameNodeSettings) -> Result<(), NameN
         guard: guard.clone(),
         welcomed: RwLock::default(),
         backups: Backups::new(&settings.hdfs.backups).map_err(NameNodeError::Backups)?,
+        copies: Copies::default(),
         calls: daemon.metrics.calls.clone(),
         comparison: rpc::Unfinished::default(),
         settings,
@@ -128,12 +136,13 @@ pub async fn run(daemon: Daemon, settings: NameNodeSettings) -> Result<(), NameN
         .services(master.services())
         .add(BlockManagementServer::new(sessions::Sessions(name_node.clone())), &[Role::DataNode])
         .add(NameNodeAdminServer::from_arc(name_node.clone()), &[Role::Operator]);
-    daemon.serve_control(services).await?;
+    daemon.serve_control(CopyService(name_node.clone()).add_to(services)).await?;
     daemon.serve_http(http::routes(name_node.clone())).await?;
     let handed_over = CancellationToken::new();
     let clients = spawn(rpc::server(&name_node).serve(listener, handed_over.clone()));
     spawn(name_node.clone().keep_house());
     spawn(name_node.clone().keep_backups());
+    spawn(name_node.clone().keep_copies());
 
     master.run(guard.around(name_node)).await?;
     // Only now, so that calls in flight are answered, and later ones are sent on to the new active.

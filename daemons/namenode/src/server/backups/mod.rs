@@ -1,5 +1,6 @@
 //! Makes backups on a schedule and on request, and fetches the one to restore.
 
+pub(super) mod copies;
 mod name;
 mod shelf;
 

@@ -6,6 +6,7 @@ use howdah_runtime::Role;
 
 use super::{Draft, Seen, Step, placement::is_draining, to_be_ready};
 use crate::{
+    control::MasterStatus,
     kubernetes::views::Pod,
     objects::{Blueprint, MasterSet},
 };
@@ -41,6 +42,25 @@ pub(super) fn format(seen: &Seen, out: &mut Draft) {
         match error.strip_prefix("waiting for ") {
             Some(what) => out.wait(what),
             None => out.problem("JournalUnusable", error),
+        }
+    }
+}
+
+/// Passes on what NameNodes ask of their administrator after masters lost volumes or were rolled back.
+pub(super) fn explain_outage(seen: &Seen, out: &mut Draft) {
+    for set in seen.cluster.sets_of(Role::NameNode) {
+        if let Some(status) = seen.name_node(set) {
+            if !status.refusal.is_empty() {
+                out.problem("ChangesRefused", format!("{}: {}", set.name, status.refusal));
+            }
+            continue;
+        }
+        for name in set.pods() {
+            if let Some(MasterStatus::NameNode(status)) = seen.observation.masters.get(&name)
+                && status.waiting_for.contains("howdah cluster recover")
+            {
+                out.problem("NeedsRecovery", format!("{name} waits for {}", status.waiting_for));
+            }
         }
     }
 }

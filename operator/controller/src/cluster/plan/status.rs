@@ -34,6 +34,7 @@ pub(super) fn report(seen: &Seen, mut members: Vec<CoreNode>, out: &mut Draft) -
             node_managers.find(|it| is_here(&it.node, it.live)).map(|it| it.rack.clone()),
         );
     }
+    super::masters::explain_outage(seen, out);
     let before = seen.status().cloned().unwrap_or_default();
     let starting = !seen.spec.stopped && check_pods(seen, &members, out);
     let ready = readiness(seen, starting && !before.conditions.holds(READY), out);
