@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use super::layout::{Layout, Member};
 
 const POLICY_TIMEOUT: Duration = Duration::from_secs(15);
-const LAST_COPY_TIMEOUT: Duration = Duration::from_secs(3);
+const LAST_COPY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Steward {
     layout: Layout,

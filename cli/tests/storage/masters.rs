@@ -158,3 +158,29 @@ async fn reads_and_elections_go_on_when_the_journals_disks_are_full() {
     cluster.stop();
     run(Command::new("umount").args(disks));
 }
+
+#[tokio::test]
+async fn the_name_nodes_of_two_namespaces_lose_their_volumes_and_no_change() {
+    let cluster = Cluster::start("--mount logs=/logs");
+    cluster.put_text("/f", "one");
+    // Each change to this file takes 480 KB of the log, so that its first segment fills.
+    for number in 0..30 {
+        cluster.ok(&format!("dfs -setfattr -n user.a{number} -v {} /f", "x".repeat(16_000)));
+    }
+    for mode in ["600", "644"].repeat(15) {
+        cluster.ok(&format!("dfs -chmod {mode} /f"));
+    }
+    cluster.ok("dfsadmin -saveNamespace");
+    let first = |node| cluster.path(&format!("data/{node}/logs/hdfs-main/000000000000.log"));
+    wait_until("a trim", async || JOURNAL_NODES.iter().all(|node| !first(node).exists())).await;
+    cluster.put_text("/last", "two");
+    cluster.put_text("hdfs://local-logs/last", "three");
+
+    let name_nodes = [&NAME_NODES[..], &["namenode-logs-0", "namenode-logs-1"]].concat();
+    cluster.down(&name_nodes, Signal::KILL).await;
+    cluster.delete_volumes(&name_nodes);
+    cluster.up(&name_nodes).await;
+    cluster.recover();
+    let read = async || cluster.says("dfs -cat /f /last hdfs://local-logs/last") == "onetwothree";
+    wait_until("the files", read).await;
+}

@@ -39,6 +39,7 @@ pub use self::{
 use crate::{
     Deposed, Epoch, TxId, Writer,
     client::{Log, Nodes},
+    copies::CheckpointCopy,
     proto::{
         AdoptRequest, Offered, checkpoints_server::CheckpointsServer, salvage_server::SalvageServer,
     },
@@ -258,6 +259,13 @@ impl MasterHandle {
         }
         self.checkpoint_through(id).await?;
         open().await
+    }
+
+    /// Says which is the newest copy on the core nodes, so that the log is kept from there on.
+    pub fn note_copy(&self, copy: &CheckpointCopy) {
+        if let Ok((_, sharing)) = self.checkpoints.folder() {
+            sharing.situation.send_modify(|it| it.copied = Some(copy.last()));
+        }
     }
 
     /// The last record in this master's newest checkpoint file.

@@ -63,7 +63,7 @@ impl Saver {
     }
 
     pub fn is_due(&self, facts: &Facts, now: Instant) -> bool {
-        let Situation { held_by_a_peer, pressed_since, has_disk_fault } = facts.situation;
+        let Situation { held_by_a_peer, pressed_since, has_disk_fault, .. } = facts.situation;
         if self.running.is_some() || !self.askers.is_empty() {
             return self.running.is_none();
         }

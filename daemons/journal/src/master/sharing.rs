@@ -45,6 +45,8 @@ pub(super) struct Situation {
     pub pressed_since: Option<Instant>,
     /// This master's own disk hangs or fails.
     pub has_disk_fault: bool,
+    /// The last record of the newest copy on the core nodes.
+    pub copied: Option<Position>,
 }
 
 impl Sharing {
@@ -93,14 +95,15 @@ impl Sharing {
         let mut through = Position::default();
         loop {
             self.exchange().await;
-            let safe = trim_point(&self.folder.ids(), self.has_peers(), &self.situation.borrow());
+            let situation = *self.situation.borrow();
+            let safe = trim_point(&self.folder.ids(), self.has_peers(), &situation);
             if safe > through.id {
                 let folder = self.folder.clone();
                 through =
                     blocking(move || folder.verified(safe)).await.map_or(through, |it| it.last);
             }
             // Every round, as a node may have been away, and its answer says whether it is filling.
-            let is_pressed = log.trim(through).await;
+            let is_pressed = log.trim(spare_the_copy(through, &situation)).await;
             self.situation.send_modify(|it| {
                 it.pressed_since =
                     is_pressed.then(|| it.pressed_since.unwrap_or_else(Instant::now));
@@ -193,6 +196,13 @@ fn trim_point(own: &[TxId], has_peers: bool, situation: &Situation) -> TxId {
     shared.max(older).copied().unwrap_or_default()
 }
 
+/// While there is room, the log reaches back to the copy on the core nodes, so that the loss of
+/// every NameNode's volume costs no change.
+fn spare_the_copy(through: Position, situation: &Situation) -> Position {
+    let copied = situation.copied.filter(|_| situation.pressed_since.is_none());
+    copied.filter(|copied| copied.id < through.id).unwrap_or(through)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -203,7 +213,7 @@ mod tests {
             let situation = Situation {
                 held_by_a_peer: peer.map(TxId),
                 pressed_since: is_pressed.then(Instant::now),
-                has_disk_fault: false,
+                ..Situation::default()
             };
             trim_point(&own.iter().copied().map(TxId).collect::<Vec<_>>(), has_peers, &situation).0
         };
@@ -214,5 +224,14 @@ mod tests {
         assert_eq!(point(&[9, 5], true, Some(2), true), 5);
         assert_eq!(point(&[9], true, None, true), 0);
         assert_eq!(point(&[9, 5], false, None, false), 5);
+    }
+
+    #[test]
+    fn the_log_reaches_back_to_the_copy_on_the_core_nodes_unless_the_journal_is_filling() {
+        let at = |id| Position { id: TxId(id), ..Position::default() };
+        let roomy = Situation { copied: Some(at(5)), ..Situation::default() };
+        assert_eq!([3, 9].map(|id| spare_the_copy(at(id), &roomy)), [at(3), at(5)]);
+        let filling = Situation { pressed_since: Some(Instant::now()), ..roomy };
+        assert_eq!(spare_the_copy(at(9), &filling), at(9));
     }
 }

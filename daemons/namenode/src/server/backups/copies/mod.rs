@@ -22,6 +22,7 @@ use crate::server::{NameNode, admin::data_nodes};
 
 const COPIES: usize = 3;
 const TICK: Duration = Duration::from_secs(1);
+const LEAST_PAUSE: Duration = Duration::from_secs(5);
 /// With no change and no news from a DataNode, the choice of nodes is reviewed this often.
 const REVIEW: Duration = Duration::from_secs(30);
 /// A node that could not store a copy is chosen last for this long.
@@ -64,9 +65,10 @@ impl NameNode {
                 continue;
             }
             (seen, reviewed) = (facts, Instant::now());
+            self.note_newest_copy();
             let (cost, failure) = match self.refresh_copies().await {
                 Ok(cost) => (cost, None),
-                Err(error) => (Some(reviewed.elapsed()), Some(error)),
+                Err(error) => (None, Some(error)),
             };
             failures = if failure.is_some() { failures + 1 } else { 0 };
             let failure = failure.map(|it| format!("cannot copy a checkpoint to core nodes: {it}"));
@@ -74,13 +76,35 @@ impl NameNode {
             *self.copies.failure.lock() =
                 failure.filter(|_| failures >= FAILURES_TO_REPORT).unwrap_or_default();
             if let Some(cost) = cost {
-                sleep(pause_after(cost)).await;
+                self.rest(cost).await;
+                seen = None;
+            } else if failures > 0 {
+                sleep(LEAST_PAUSE.max(reviewed.elapsed() * 2)).await;
                 seen = None;
             }
         }
     }
 
-    /// Returns the time until a copy was stored, if one was needed.
+    /// A checkpoint that is written anyway cuts the pause short, as the log cannot be trimmed to it
+    /// until it has been copied.
+    async fn rest(&self, cost: Duration) {
+        let (end, copied) = (Instant::now() + pause_after(cost), self.master.checkpointed());
+        self.note_newest_copy();
+        sleep(cost * 10).await;
+        while Instant::now() < end && self.master.checkpointed() == copied {
+            sleep(TICK).await;
+        }
+    }
+
+    fn note_newest_copy(&self) {
+        let Ok(cluster) = self.cluster_id() else { return };
+        let held = self.copies.keepers.newest_of(&self.settings.namespace, &cluster);
+        if let Some(newest) = held.into_values().flatten().max_by_key(CheckpointCopy::rank) {
+            self.master.note_copy(&newest);
+        }
+    }
+
+    /// Returns how long a copy took, if one was needed.
     async fn refresh_copies(&self) -> io::Result<Option<Duration>> {
         let (mut failed_at, began) = (self.copies.failed_at.lock().await, Instant::now());
         let (gate, nodes) = {
@@ -159,14 +183,16 @@ impl NameNode {
             None if chosen.iter().any(|it| is_current(&it)) => cost = Some(began.elapsed()),
             None => return Err(io::Error::other(failure)),
         }
-        Ok(cost)
+        // A small image that took long has met a stall, which says nothing of the next time.
+        let most = Duration::from_millis(100 + bytes * 1000 / SLOWEST_BYTES_PER_SECOND);
+        Ok(cost.map(|cost| cost.min(most)))
     }
 }
 
 /// Copies take a fiftieth of a standby's time. Once that would make them five minutes old they take
 /// more, and never above a tenth.
 fn pause_after(cost: Duration) -> Duration {
-    (cost * 50).clamp(Duration::from_secs(5), Duration::from_mins(5)).max(cost * 10)
+    (cost * 50).clamp(LEAST_PAUSE, Duration::from_mins(5)).max(cost * 10)
 }
 
 /// Takes nodes from as many racks as there are, and prefers those that have a copy already.
