@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::join_all;
 use howdah_runtime::Role;
+use howdah_wire::hdfs::SafeModeAction;
 
 use crate::{
     model::{File, is_in_snapshot},
@@ -20,7 +21,7 @@ impl World {
         let serves = async || {
             let serving = self.is_serving().await;
             if serving.is_err() && self.model.borrow().era > 0 {
-                self.give_up_the_future().await;
+                self.leave_safe_mode(SafeModeAction::Leave).await;
             }
             serving
         };

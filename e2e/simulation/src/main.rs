@@ -70,7 +70,8 @@ fn run_here(seeds: Range<u64>) -> u64 {
     }));
     let fails = |&seed: &u64| {
         let summary = panic::catch_unwind(|| howdah_e2e_simulation::run(seed));
-        match (CAUSE.lock().take(), summary) {
+        let cause = CAUSE.lock().take();
+        match (cause, summary) {
             (None, Ok(summary)) => println!("seed {seed} passed: {summary:?}"),
             (cause, _) => {
                 println!("seed {seed} FAILED: {}", cause.unwrap_or_default());

@@ -13,7 +13,7 @@ use crate::{
     faults::Taken,
     machine::{CONTROL_PORT, Machine},
     operator::{COMMAND_TIMEOUT, within},
-    plan::{any_of, millis, one_in},
+    plan::{any_of, millis, one_in, one_of},
     world::{TLS, World, patiently},
 };
 
@@ -53,7 +53,7 @@ impl World {
         let rebuilt = patiently(RESTORE_LIMIT, async || self.rebuild_journal().await).await;
         rebuilt.unwrap_or_else(|why| panic!("a restore never ended: {why}"));
         if one_in(4) {
-            self.give_up_the_future().await;
+            self.leave_safe_mode(SafeModeAction::ForceExit).await;
         }
     }
 
@@ -74,16 +74,16 @@ impl World {
         if one_in(2) {
             sleep(millis(0..=8000)).await;
             let Some(_taken) = self.take_masters() else { return };
-            self.give_up_the_future().await;
+            let actions = [SafeModeAction::Leave, SafeModeAction::Leave, SafeModeAction::ForceExit];
+            self.leave_safe_mode(one_of(actions)).await;
         }
     }
 
-    /// Does `dfsadmin -safemode forceExit`, which deletes the blocks that the namespace never had.
-    pub async fn give_up_the_future(&self) {
-        tracing::warn!("the administrator forces an exit from safe mode");
-        self.model.borrow_mut().doubt(|_| true);
-        let action = SafeModeAction::ForceExit.into();
-        let request = |_| SetSafeModeRequest { action, active_only: true };
+    /// As `dfsadmin -safemode` does. A forced exit deletes the blocks that the namespace never had.
+    pub async fn leave_safe_mode(&self, action: SafeModeAction) {
+        tracing::warn!("the administrator tells safe mode to {action:?}");
+        self.model.borrow_mut().doubt(|_| action == SafeModeAction::ForceExit);
+        let request = |_| SetSafeModeRequest { action: action.into(), active_only: true };
         drop(self.hdfs().call("/", SET_SAFE_MODE, request).await);
     }
 

@@ -10,6 +10,7 @@ use std::{
 
 use futures::{FutureExt, TryFutureExt, future::join_all};
 use howdah_client::{Config, Hdfs, Identity};
+use howdah_datanode::Nets;
 use howdah_host::{
     clock::{Instant, now_ms},
     simulation::{Process, network},
@@ -191,7 +192,10 @@ impl World {
                     name_nodes: self.addresses(Role::NameNode, CONTROL_PORT),
                     namespaces: Default::default(),
                 };
-                howdah_datanode::run(daemon, settings).map_err(|it| it.to_string()).boxed()
+                // The nets would hide a loss.
+                howdah_datanode::run_with(daemon, settings, Nets::OFF)
+                    .map_err(|it| it.to_string())
+                    .boxed()
             }
         };
         (life, shutdown)

@@ -8,6 +8,7 @@ use std::{
     os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
+    time::SystemTime,
 };
 
 use howdah_host::simulation::Process;
@@ -18,6 +19,8 @@ use super::Space;
 
 const SECTOR_BYTES: usize = 512;
 const PAGE_BYTES: usize = 4096;
+/// A larger file only holds room back. Copying it would be slow, so a power cut or a copy empties it.
+const BALLAST_BYTES: u64 = 4 << 20;
 
 static DISKS: Mutex<BTreeMap<PathBuf, Arc<Mutex<Platter>>>> = Mutex::new(BTreeMap::new());
 
@@ -33,7 +36,7 @@ struct Platter {
     random: SmallRng,
     /// By inode. Holding a file open keeps its number from being given to another.
     files: HashMap<u64, (File, Vec<u8>)>,
-    listings: HashMap<PathBuf, Listing>,
+    listings: HashMap<FolderId, Listing>,
     syncs_left: Option<u32>,
     capacity_bytes: u64,
     is_full: bool,
@@ -41,8 +44,16 @@ struct Platter {
     remains: Option<Contents>,
 }
 
-/// Each entry's inode, or `None` for a folder.
-type Listing = BTreeMap<OsString, Option<u64>>;
+#[derive(Clone, Copy, PartialEq)]
+enum Entry {
+    /// With its inode.
+    File(u64),
+    Folder(FolderId),
+}
+
+type Listing = BTreeMap<OsString, Entry>;
+/// Its inode and its time of birth, which a rename keeps and a later folder does not share.
+type FolderId = (u64, Option<SystemTime>);
 /// Each path's bytes, or `None` for a folder, which comes before what it holds.
 pub type Contents = Vec<(PathBuf, Option<Vec<u8>>)>;
 
@@ -96,7 +107,10 @@ impl VolatileDisk {
             for entry in fs::read_dir(dir)? {
                 let path = entry?.path();
                 pending.extend(path.is_dir().then(|| path.clone()));
-                contents.push((path.clone(), path.is_file().then(|| fs::read(path)).transpose()?));
+                contents.push((
+                    path.clone(),
+                    path.is_file().then(|| unless_ballast(&File::open(path)?)).transpose()?,
+                ));
             }
         }
         contents.sort();
@@ -167,7 +181,7 @@ impl Platter {
         self.syncs_left = self.syncs_left.map(|left| left - 1);
         if path.is_dir() {
             let listing = self.list(path)?;
-            self.listings.insert(path.to_owned(), listing);
+            self.listings.insert(folder_id(path)?, listing);
         } else {
             let inode = self.hold(path)?;
             let (written, (_, synced)) =
@@ -184,7 +198,8 @@ impl Platter {
         let inode = fs::metadata(path)?.ino();
         if !self.files.contains_key(&inode) {
             // Those that nothing names any more, so that descriptors do not run out.
-            let listed = |inode| self.listings.values().flatten().any(|(_, it)| *it == Some(inode));
+            let listed =
+                |inode| self.listings.values().flatten().any(|(_, it)| *it == Entry::File(inode));
             if self.files.len() % 32 == 31 {
                 self.files.retain(|&inode, (file, _)| {
                     file.metadata().is_ok_and(|it| it.nlink() > 0) || listed(inode)
@@ -198,23 +213,32 @@ impl Platter {
     fn list(&mut self, dir: &Path) -> io::Result<Listing> {
         let entry = |entry: io::Result<fs::DirEntry>| {
             let entry = entry?;
-            let is_file = entry.file_type()?.is_file();
-            Ok((entry.file_name(), is_file.then(|| self.hold(&entry.path())).transpose()?))
+            Ok(match entry.file_type()?.is_file() {
+                true => (entry.file_name(), Entry::File(self.hold(&entry.path())?)),
+                false => (entry.file_name(), Entry::Folder(folder_id(&entry.path())?)),
+            })
         };
         fs::read_dir(dir)?.map(entry).collect()
     }
 
     /// A folder keeps all of its unsynced changes or none, so that a rename stays whole.
     fn after_a_cut(&mut self) -> io::Result<Contents> {
-        let (mut remains, mut pending) = (Vec::new(), vec![self.root.clone()]);
-        while let Some(dir) = pending.pop() {
-            let listing = match self.random.random() && dir.exists() {
+        let (mut remains, mut pending) =
+            (Vec::new(), vec![(self.root.clone(), folder_id(&self.root)?)]);
+        while let Some((dir, id)) = pending.pop() {
+            let listing = match self.random.random() && folder_id(&dir).ok() == Some(id) {
                 true => self.list(&dir)?,
-                false => self.listings.get(&dir).cloned().unwrap_or_default(),
+                false => self.listings.get(&id).cloned().unwrap_or_default(),
             };
-            for (name, inode) in listing {
-                pending.extend(inode.is_none().then(|| dir.join(&name)));
-                remains.push((dir.join(name), inode.map(|inode| self.torn(inode)).transpose()?));
+            for (name, entry) in listing {
+                let bytes = match entry {
+                    Entry::File(inode) => Some(self.torn(inode)?),
+                    Entry::Folder(id) => {
+                        pending.push((dir.join(&name), id));
+                        None
+                    }
+                };
+                remains.push((dir.join(name), bytes));
             }
         }
         Ok(remains)
@@ -223,8 +247,7 @@ impl Platter {
     /// Each sector that was written since the last sync is the old or the new.
     fn torn(&mut self, inode: u64) -> io::Result<Vec<u8>> {
         let (file, synced) = &self.files[&inode];
-        let mut written = vec![0; file.metadata()?.len() as usize];
-        file.read_exact_at(&mut written, 0)?;
+        let written = unless_ballast(file)?;
         let mut bytes = synced.clone();
         if self.random.random() {
             bytes.resize(written.len(), 0);
@@ -243,21 +266,31 @@ impl Platter {
         fs::remove_dir_all(&self.root)?;
         fs::create_dir(&self.root)?;
         for (path, bytes) in remains {
-            let inode = match bytes {
+            let entry = match bytes {
                 Some(bytes) => {
                     fs::write(&path, &bytes)?;
                     let file = File::open(&path)?;
                     let inode = file.metadata()?.ino();
                     self.files.insert(inode, (file, bytes));
-                    Some(inode)
+                    Entry::File(inode)
                 }
-                None => fs::create_dir(&path).map(|()| None)?,
+                None => Entry::Folder(fs::create_dir(&path).and_then(|()| folder_id(&path))?),
             };
             let (dir, name) = path.parent().zip(path.file_name()).expect("it is below the root");
-            self.listings.entry(dir.to_owned()).or_default().insert(name.to_owned(), inode);
+            self.listings.entry(folder_id(dir)?).or_default().insert(name.to_owned(), entry);
         }
         Ok(())
     }
+}
+
+fn unless_ballast(file: &File) -> io::Result<Vec<u8>> {
+    let length = Some(file.metadata()?.len()).filter(|&it| it <= BALLAST_BYTES);
+    let mut bytes = vec![0; length.unwrap_or(0) as usize];
+    file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+}
+
+fn folder_id(dir: &Path) -> io::Result<FolderId> {
+    fs::metadata(dir).map(|it| (it.ino(), it.created().ok()))
 }
 
 #[cfg(test)]
