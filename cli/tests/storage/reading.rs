@@ -1,5 +1,8 @@
 //! Our client reads the bytes that were written, or gives an error.
 
+use howdah_client::hdfs::CreateOptions;
+use rustix::process::Signal;
+
 use super::cluster::{ADMIN, Cluster, flip, wait_until};
 
 #[tokio::test]
@@ -32,4 +35,24 @@ async fn a_block_is_read_from_the_sound_chunks_of_corrupt_replicas() {
     };
     assert!(error.contains("Could not obtain block"), "{error}");
     assert!(read == bytes[..200_000 / 512 * 512], "{} bytes were read", read.len());
+}
+
+#[tokio::test]
+async fn one_question_refreshes_all_of_a_files_locations() {
+    let cluster = Cluster::start("--workers 2 --block-size 512 --min-block-size 512");
+    let (hdfs, bytes) = (cluster.hdfs(ADMIN).await, [7; 40 * 512]);
+    let options = CreateOptions { replication: Some(1), ..CreateOptions::default() };
+    let mut writer = hdfs.create("/f", options).await.unwrap();
+    writer.write(&bytes).await.unwrap();
+    writer.close().await.unwrap();
+    let mut nodes = ["datanode-0", "datanode-1"];
+    nodes.sort_by_key(|node| cluster.replicas(node).len());
+
+    let reader = hdfs.open("/f").await.unwrap();
+    hdfs.set_replication("/f", 2).await.unwrap();
+    wait_until("the copies", async || cluster.says("fsck /").contains("replication:\t2.0")).await;
+    cluster.down(&nodes[1..], Signal::KILL).await;
+    assert!(reader.read_to_end().await.unwrap() == bytes);
+    let audit = cluster.log("namenode-0") + &cluster.log("namenode-1");
+    assert_eq!(audit.matches("getBlockLocations").count(), 2);
 }
