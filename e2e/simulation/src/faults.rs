@@ -34,6 +34,8 @@ pub enum Fault {
     WipeMaster,
     Unmount,
     Rot,
+    /// Of a checkpoint, or of one of a DataNode's small files.
+    RotRecords,
     Hang,
     Slow,
     Fill,
@@ -47,7 +49,7 @@ pub enum Fault {
 
 impl Fault {
     /// Those that most often complete another are listed more than once.
-    pub const ALL: [Self; 25] = {
+    pub const ALL: [Self; 26] = {
         use Fault::*;
         [
             Kill,
@@ -66,6 +68,7 @@ impl Fault {
             Rot,
             Rot,
             Rot,
+            RotRecords,
             Hang,
             Slow,
             Fill,
@@ -83,7 +86,10 @@ impl Fault {
     }
 
     pub fn removes_copies(self) -> bool {
-        matches!(self, Self::WipeDataNode | Self::WipeMaster | Self::Rot | Self::Drain)
+        matches!(
+            self,
+            Self::WipeDataNode | Self::WipeMaster | Self::Rot | Self::RotRecords | Self::Drain
+        )
     }
 }
 
@@ -172,8 +178,9 @@ impl World {
         let data_nodes = self.of(Role::DataNode);
         match (fault, between(0..=9)) {
             (Rot | StepDown | Checkpoint | Roll | Restore | RollBack, _) => Vec::new(),
+            (RotRecords, 0..=4) => vec![one_of(self.of(Role::NameNode))],
             (WipeMaster, _) => vec![one_of(self.masters())],
-            (WipeDataNode | Drain, _) | (_, 0..=2) => vec![one_of(data_nodes)],
+            (WipeDataNode | Drain | RotRecords, _) | (_, 0..=2) => vec![one_of(data_nodes)],
             (_, 3..=4) => data_nodes.collect(),
             (Unmount, _) | (_, 5) => some(data_nodes),
             (_, 6) => vec![one_of(self.of(Role::NameNode))],
@@ -223,6 +230,7 @@ impl World {
                 wipe(machine, time).await;
             }
             Fault::WipeMaster => self.wipe_master(machine, time).await,
+            Fault::RotRecords => self.rot_a_record(machine).await,
             Fault::Unmount => {
                 // It has no room for blocks, or mounting the disk again would destroy them.
                 let dir = machine.disk.root().with_extension(self.faults.get().to_string());
@@ -254,12 +262,32 @@ impl World {
         machine.replicas(None).iter().all(|replica| self.is_spare(replica, replica.chunks()))
     }
 
-    /// One at a time, and one NameNode in a run: the other may have the only checkpoint.
+    /// Only one NameNode's disk is ever damaged in a run: the other may have the only checkpoint.
+    fn may_damage(&self, name_node: &Machine) -> bool {
+        *self.damaged_name_node.get_or_init(|| name_node.host) == name_node.host
+    }
+
+    /// The daemon is restarted, so that it reads the file.
+    async fn rot_a_record(&self, machine: &Machine) {
+        let files = machine.disk.contents().unwrap().into_iter();
+        let files = files.filter_map(|(path, bytes)| Some((any_of(0..bytes?.len() as u64)?, path)));
+        let records = files.filter(|(_, path)| !path.to_string_lossy().contains("/blk_"));
+        if let Some((position, path)) = any_of(records)
+            && (machine.role == Role::DataNode || self.may_damage(machine))
+        {
+            tracing::warn!("byte {position} of {} rots", path.display());
+            machine.disk.rot(&path, position).unwrap();
+            sleep(millis(0..=3000)).await;
+            machine.kill();
+        }
+    }
+
+    /// One at a time.
     async fn wipe_master(&self, machine: &Machine, time: Duration) {
         let peers = self.of(machine.role).filter(|it| it.name != machine.name);
         let Some(_peers) = peers.map(Taken::new).collect::<Option<Vec<_>>>() else { return };
         if machine.role == Role::NameNode {
-            if !self.has_wiped_name_node.replace(true) {
+            if self.may_damage(machine) {
                 wipe(machine, time).await;
             }
         } else if self.is_journal_whole().await {

@@ -16,6 +16,7 @@ pub const CHUNK_BYTES: usize = 512;
 /// The simulation's blocks fit one segment: a page of a header and checksums, and then the data.
 pub const PAGE_BYTES: usize = 4096;
 pub const HEADER_BYTES: usize = 64;
+const SEAL: Range<usize> = 28..36;
 const SHARDS: i64 = 64;
 
 pub struct Replica<'a> {
@@ -32,13 +33,19 @@ impl<'a> Replica<'a> {
     fn read(machine: &'a Machine, path: PathBuf, wanted: Option<i64>) -> Option<Self> {
         let name = path.file_name()?.to_str()?.strip_prefix("blk_")?;
         let (id, rest) = name.split_once('_')?;
+        let id = id.parse().ok().filter(|&id| wanted.is_none_or(|it| it == id))?;
         let (generation, kind) = rest.split_once(['_', '.'])?;
-        let (id, generation, is_open) =
-            (id.parse().ok()?, generation.parse().ok()?, kind == "open");
-        let is_wanted =
-            wanted.is_none_or(|it| it == id) && (is_open || kind.parse::<u64>().is_ok());
-        let file = is_wanted.then(|| fs::read(&path).unwrap())?;
-        Some(Self { machine, path, id, generation, is_open, file })
+        let (generation, is_open) = (generation.parse().ok()?, kind == "open");
+        let file = fs::read(&path).unwrap();
+        let is_sealed = kind == "copy" && file.get(SEAL).is_some_and(|seal| seal != [0; 8]);
+        (is_open || is_sealed || kind.parse::<u64>().is_ok()).then_some(Self {
+            machine,
+            path,
+            id,
+            generation,
+            is_open,
+            file,
+        })
     }
 
     pub fn data(&self) -> &[u8] {

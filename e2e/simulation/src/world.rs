@@ -1,8 +1,9 @@
 //! The cluster: its machines, their settings, and all that the simulation knows about it.
 
 use std::{
-    cell::{Cell, RefCell},
-    net::Ipv4Addr,
+    cell::{Cell, OnceCell, RefCell},
+    fs::File,
+    net::{IpAddr, Ipv4Addr},
     path::Path,
     sync::LazyLock,
     time::Duration,
@@ -62,7 +63,7 @@ pub struct World {
     pub archive: RefCell<Archive>,
     pub witnesses: RefCell<Witnesses>,
     pub last_rotted: Cell<Option<i64>>,
-    pub has_wiped_name_node: Cell<bool>,
+    pub damaged_name_node: OnceCell<IpAddr>,
     pub faults: Cell<u32>,
     pub operations: Cell<u32>,
 }
@@ -103,7 +104,7 @@ impl World {
             archive: RefCell::default(),
             witnesses: RefCell::default(),
             last_rotted: Cell::default(),
-            has_wiped_name_node: Cell::default(),
+            damaged_name_node: OnceCell::new(),
             faults: Cell::default(),
             operations: Cell::default(),
         }
@@ -134,7 +135,7 @@ impl World {
         Client { process: Process::new(name, Self::client_host(number)), hdfs: self.hdfs() }
     }
 
-    pub fn client_host(number: usize) -> std::net::IpAddr {
+    pub fn client_host(number: usize) -> IpAddr {
         [10, 2, 0, number as u8].into()
     }
 
@@ -168,6 +169,7 @@ impl World {
         let peer = |it: &Machine| Peer { name: it.name.clone(), address: it.address(CONTROL_PORT) };
         let life = match machine.role {
             Role::JournalNode => {
+                lay_a_reserve(&dir);
                 let journal_nodes = self.of(Role::JournalNode).map(peer).collect();
                 let settings = JournalNodeSettings { dir, journal_nodes };
                 howdah_journal::run(daemon, settings).map_err(|it| it.to_string()).boxed()
@@ -219,6 +221,14 @@ impl World {
 impl Drop for Client {
     fn drop(&mut self) {
         self.process.kill();
+    }
+}
+
+/// A JournalNode takes a sparse file for its reserve, and allocating one would take most of a run.
+fn lay_a_reserve(dir: &Path) {
+    let file = File::options().append(true).create(true).open(dir.join("reserve")).unwrap();
+    if file.metadata().unwrap().len() == 0 {
+        file.set_len(8 << 20).unwrap();
     }
 }
 

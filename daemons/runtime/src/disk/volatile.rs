@@ -184,12 +184,13 @@ impl Platter {
             self.listings.insert(folder_id(path)?, listing);
         } else {
             let inode = self.hold(path)?;
-            let (written, (_, synced)) =
-                (fs::read(path)?, self.files.get_mut(&inode).expect("it is held"));
-            if self.is_full && written.len() > synced.len().next_multiple_of(PAGE_BYTES) {
+            let (file, synced) = self.files.get_mut(&inode).expect("it is held");
+            let length = file.metadata()?.len() as usize;
+            if self.is_full && length > synced.len().next_multiple_of(PAGE_BYTES) {
                 return Err(io::ErrorKind::StorageFull.into());
             }
-            *synced = written;
+            synced.resize(length, 0);
+            file.read_exact_at(synced, 0)?;
         }
         Ok(())
     }
