@@ -32,37 +32,44 @@ pub fn run(sh: &Shell, Simulate { seeds, sabotage }: Simulate) -> Result<()> {
     if sabotage {
         return take_out_each(sh);
     }
+    let source = Path::new(".");
     if let Some(seeds) = seeds {
-        return Ok(simulation(sh).arg(seeds).run()?);
+        return Ok(simulation(sh, source).arg(seeds).run()?);
     }
-    let hdfs = simulation(sh).arg("0..10000").run();
-    journal_checks(sh).arg("--include-ignored").env("HOWDAH_SEEDS", JOURNAL_SEEDS).run()?;
+    let hdfs = simulation(sh, source).arg("0..10000").run();
+    journal_checks(sh, source).arg("--include-ignored").env("HOWDAH_SEEDS", JOURNAL_SEEDS).run()?;
     Ok(hdfs?)
 }
 
-fn simulation(sh: &Shell) -> Cmd<'_> {
-    cmd!(sh, "cargo run --quiet --profile simulation --package howdah-e2e-simulation --")
+fn simulation<'a>(sh: &'a Shell, source: &Path) -> Cmd<'a> {
+    let manifest = source.join("Cargo.toml");
+    cmd!(
+        sh,
+        "cargo run -q --manifest-path {manifest} --profile simulation -p howdah-e2e-simulation --"
+    )
 }
 
 /// Naming both packages gives their dependencies the features that they have been built with.
-fn journal_checks(sh: &Shell) -> Cmd<'_> {
+fn journal_checks<'a>(sh: &'a Shell, source: &Path) -> Cmd<'a> {
+    let manifest = source.join("Cargo.toml");
     let packages = ["-p", "howdah-journal", "-p", "howdah-e2e-simulation"];
-    cmd!(sh, "cargo test --profile simulation {packages...} --lib -- rig:: protocol::model::")
+    cmd!(sh, "cargo test --manifest-path {manifest} --profile simulation {packages...} --lib")
+        .args(["--", "rig::", "protocol::model::"])
 }
 
 fn take_out_each(sh: &Shell) -> Result<()> {
-    let target = target_dir(sh);
-    sabotage::copy_with_switches(sh, &target.join("sabotage"))?;
-    sh.change_dir(target.join("sabotage"));
-    sh.set_var("CARGO_TARGET_DIR", target);
+    let source = &target_dir(sh).join("sabotage");
+    sabotage::copy_with_switches(sh, source)?;
+    // The copy shares the dependencies that are built already.
+    sh.set_var("CARGO_TARGET_DIR", target_dir(sh));
     // With no switch on, nothing fails: each failure below is its sabotage's.
-    simulation(sh).arg(SABOTAGE_SEEDS).run()?;
-    journal_checks(sh).run()?;
+    simulation(sh, source).arg(SABOTAGE_SEEDS).run()?;
+    journal_checks(sh, source).run()?;
     let mut missed = Vec::new();
     for sabotage in SABOTAGE {
         let checks = match sabotage.finder {
-            Finder::Hdfs => simulation(sh).args([SABOTAGE_SEEDS, "--first-failure"]),
-            Finder::Journal => journal_checks(sh),
+            Finder::Hdfs => simulation(sh, source).args([SABOTAGE_SEEDS, "--first-failure"]),
+            Finder::Journal => journal_checks(sh, source),
         };
         let checks = checks.env(sabotage::SWITCH, sabotage.without);
         let report = checks.quiet().ignore_status().ignore_stderr().read()?;
