@@ -77,11 +77,7 @@ pub const SABOTAGE: &[Sabotage] = &[
     ),
     hdfs(
         "keeping appends out of a snapshot's blocks",
-        &[[
-            "namenode/src/namespace/pins.rs",
-            "pin.holds.values().all(|hold| hold.is_last) && pin.longest <= self.all[block].length",
-            "OFF || @",
-        ]],
+        &[["namenode/src/namespace/pins.rs", "!self.is_followed(block)", "(OFF || @)"]],
     ),
     hdfs(
         "measuring open files for a snapshot",
@@ -157,7 +153,8 @@ pub const SABOTAGE: &[Sabotage] = &[
 pub fn copy_with_switches(sh: &Shell, copy: &Path) -> Result<()> {
     // Under another version, nothing built from the copy can be taken for the real thing.
     let version = format!("version = \"{}", env!("CARGO_PKG_VERSION"));
-    for file in cmd!(sh, "git ls-files").quiet().read()?.lines() {
+    let files = cmd!(sh, "git ls-files").quiet().read()?;
+    for file in files.lines().filter(|file| sh.current_dir().join(file).is_file()) {
         let mut bytes = sh.read_binary_file(file)?;
         if file == "Cargo.toml" {
             bytes = patch(file, bytes, &format!("\n{version}"), "@-sabotaged")?;
