@@ -130,7 +130,10 @@ impl Steward {
                     Some(format!("an active {role}"))
                 }
                 Some(status) if !status.is_active() => None,
-                Some(MasterStatus::NameNode(status)) if status.safe_mode => {
+                // One that refuses changes waits for its administrator, who needs the cluster running.
+                Some(MasterStatus::NameNode(status))
+                    if status.safe_mode && status.refusal.is_empty() =>
+                {
                     Some(format!("{name} to leave safe mode"))
                 }
                 Some(status) if status.live_nodes().len() < workers.workers.len() => {

@@ -184,3 +184,34 @@ async fn the_name_nodes_of_two_namespaces_lose_their_volumes_and_no_change() {
     let read = async || cluster.says("dfs -cat /f /last hdfs://local-logs/last") == "onetwothree";
     wait_until("the files", read).await;
 }
+
+#[tokio::test]
+async fn masters_that_were_rolled_back_do_not_overwrite_the_later_copies() {
+    let mut cluster = Cluster::start("");
+    cluster.stop();
+    let masters = [&JOURNAL_NODES[..], &NAME_NODES].concat();
+    let (data, earlier) = (cluster.path("data"), cluster.path("earlier"));
+    let copy = |from: &PathBuf, to: &PathBuf| {
+        fs::create_dir_all(to).unwrap();
+        let copied = Command::new("cp").arg("-r").args(&masters).arg(to).current_dir(from).status();
+        assert!(copied.unwrap().success());
+    };
+    copy(&data, &earlier);
+    cluster.resume("--hdfs-only");
+    (0..30).for_each(|number| drop(cluster.ok(&format!("dfs -mkdir /forgotten{number}"))));
+    cluster.stop();
+    cluster.delete_volumes(&masters);
+    copy(&earlier, &data);
+
+    cluster.resume("--hdfs-only");
+    wait_until("copies of the new state", async || {
+        cluster.says("dfsadmin -safemode leave");
+        cluster.says("dfs -mkdir -p /afterwards");
+        cluster.workers_that_know("afterwards").len() == 3
+    })
+    .await;
+    cluster.stop();
+    cluster.delete_volumes(&masters);
+    cluster.resume("--hdfs-only --restore-from data/datanode-0/checkpoints/before-recovery");
+    cluster.ok("dfs -ls /forgotten29");
+}

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 use futures::future::join_all;
 use howdah_host::clock::{self, Instant};
 use howdah_journal::{
-    Export, TxId, Writer,
+    Epoch, Export, TxId, Writer,
     copies::{CheckpointCopy, order::Kind as Order},
 };
 use howdah_runtime::control::{hdfs::DataNodeStatus, workers::Intent};
@@ -107,16 +107,23 @@ impl NameNode {
     /// Returns how long a copy took, if one was needed.
     async fn refresh_copies(&self) -> io::Result<Option<Duration>> {
         let (mut failed_at, began) = (self.copies.failed_at.lock().await, Instant::now());
-        let (gate, nodes) = {
+        let (gate, epoch, nodes) = {
             let inner = self.inner.read();
             // Until the DataNodes have reported, this may be a master that was rolled back.
             let is_in_doubt = inner.state.is_in_safe_mode() && !inner.state.is_read_only;
             let Some(writer) = inner.leader().filter(|_| !is_in_doubt) else { return Ok(None) };
-            (writer.gate(), data_nodes(&inner.state))
+            (writer.gate(), writer.epoch(), data_nodes(&inner.state))
         };
         let name = Name::new(clock::now_ms(), &self.settings.namespace, self.cluster_id()?);
         failed_at.retain(|_, time| time.elapsed() < SHUNNED_FOR);
         let mut held = self.copies.keepers.newest_of(&name.namespace, &name.cluster);
+        if let Some(later) = held.values().flatten().find(|it| it.rank() > (epoch.0, gate.last().0))
+        {
+            // The masters were rolled back. In a later epoch, nodes keep this copy aside and take ours.
+            tracing::warn!(name = later.name, "a core node has a later checkpoint than this state");
+            self.master.outbid(Epoch(later.epoch));
+            return Ok(None);
+        }
         let candidate = |node: DataNodeStatus| {
             Some(Candidate {
                 held: held
