@@ -208,6 +208,9 @@ impl Cluster {
                     self.folder.stamp(&id)?;
                     let view = self.steward.look().await?;
                     self.steward.publish(&self.supervisor.pids(), &view)?;
+                    for refusal in view.refusals.iter().filter(|_| view.waiting_for.is_none()) {
+                        howdah_runtime::remark!("HDFS refuses changes. {refusal}");
+                    }
                     view.waiting_for
                 }
                 Err(waiting_for) => Some(waiting_for),

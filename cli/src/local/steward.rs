@@ -37,6 +37,8 @@ pub struct View {
     active: Vec<bool>,
     /// `None` when every daemon serves.
     pub waiting_for: Option<String>,
+    /// Why NameNodes refuse changes.
+    pub refusals: Vec<String>,
 }
 
 /// One entry of `processes.json`.
@@ -148,7 +150,11 @@ impl Steward {
                 Some(_) => None,
             }
         });
-        Ok(View { active, waiting_for })
+        let refusals = statuses.into_iter().filter_map(|status| match status? {
+            MasterStatus::NameNode(status) => Some(status.refusal).filter(|it| !it.is_empty()),
+            _ => None,
+        });
+        Ok(View { active, waiting_for, refusals: refusals.collect() })
     }
 
     fn has_policy(&self, member: &Member) -> bool {

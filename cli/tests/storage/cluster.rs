@@ -24,6 +24,9 @@ use tokio::time::sleep;
 
 pub const HOWDAH: &str = env!("CARGO_BIN_EXE_howdah");
 pub const ADMIN: &str = "hdfs";
+pub const JOURNAL_NODES: [&str; 3] = ["journalnode-0", "journalnode-1", "journalnode-2"];
+pub const NAME_NODES: [&str; 2] = ["namenode-0", "namenode-1"];
+pub const DATA_NODES: [&str; 3] = ["datanode-0", "datanode-1", "datanode-2"];
 const PATIENCE: Duration = Duration::from_mins(3);
 
 pub struct Cluster {
@@ -98,6 +101,16 @@ impl Cluster {
         let output = self.run_as(ADMIN, line, b"");
         assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    pub fn put_text(&self, path: &str, text: &str) {
+        assert!(
+            self.run_as(ADMIN, &format!("dfs -put - {path}"), text.as_bytes()).status.success()
+        );
+    }
+
+    pub fn delete_volumes(&self, names: &[&str]) {
+        names.iter().for_each(|name| fs::remove_dir_all(self.path("data").join(name)).unwrap());
     }
 
     /// The name of the active NameNode, such as `namenode-1`.

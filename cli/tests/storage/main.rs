@@ -7,4 +7,6 @@ mod masters;
 mod pipelines;
 mod reading;
 mod released;
+mod replicas;
+mod rollbacks;
 mod snapshots;

@@ -5,22 +5,9 @@ use std::{env, fs, io, path::PathBuf, process::Command, time::Duration};
 use rustix::process::Signal;
 use tokio::time::timeout;
 
-use super::cluster::{ADMIN, Cluster, wait_until};
-
-const JOURNAL_NODES: [&str; 3] = ["journalnode-0", "journalnode-1", "journalnode-2"];
-const NAME_NODES: [&str; 2] = ["namenode-0", "namenode-1"];
+use super::cluster::{ADMIN, Cluster, JOURNAL_NODES, NAME_NODES, wait_until};
 
 impl Cluster {
-    fn put_text(&self, path: &str, text: &str) {
-        assert!(
-            self.run_as(ADMIN, &format!("dfs -put - {path}"), text.as_bytes()).status.success()
-        );
-    }
-
-    fn delete_volumes(&self, names: &[&str]) {
-        names.iter().for_each(|name| fs::remove_dir_all(self.path("data").join(name)).unwrap());
-    }
-
     fn checkpoint_copies(&self, worker: usize) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.path(&format!("data/datanode-{worker}/checkpoints")));
         let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());

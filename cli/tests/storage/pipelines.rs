@@ -4,9 +4,7 @@ use howdah_client::Hdfs;
 use howdah_wire::hdfs::{client_protocol::GET_ADDITIONAL_DATANODE, *};
 use rustix::process::Signal;
 
-use super::cluster::{ADMIN, Cluster, wait_for, wait_until};
-
-const DATA_NODES: [&str; 3] = ["datanode-0", "datanode-1", "datanode-2"];
+use super::cluster::{ADMIN, Cluster, DATA_NODES, wait_for, wait_until};
 
 async fn last_block(hdfs: &Hdfs, path: &str) -> LocatedBlock {
     hdfs.block_locations(path).await.unwrap().last_block.unwrap()

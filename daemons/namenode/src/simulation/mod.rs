@@ -3,6 +3,7 @@
 
 mod calls;
 mod data_node;
+mod evidence;
 mod snapshot_tests;
 mod tests;
 

@@ -13,10 +13,10 @@ use crate::{
     ops::{Modes, QuotaChange},
 };
 
-const MINUTE: Duration = Duration::from_mins(1);
+pub(super) const MINUTE: Duration = Duration::from_mins(1);
 
 impl World {
-    fn finished_blocks(&self) -> Vec<(BlockHandle, Block)> {
+    pub(super) fn finished_blocks(&self) -> Vec<(BlockHandle, Block)> {
         let blocks = &self.active().namespace.blocks;
         let finished = (1..=blocks.slots())
             .filter_map(|number| blocks.numbered(number))
@@ -35,7 +35,7 @@ impl World {
             .collect()
     }
 
-    fn holders(&self, block: Block) -> Vec<usize> {
+    pub(super) fn holders(&self, block: Block) -> Vec<usize> {
         (0..self.data_nodes.len()).filter(|&node| self.data_nodes[node].holds(block)).collect()
     }
 
