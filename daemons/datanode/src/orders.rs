@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use crate::{
     DataNode,
     pace::Pace,
-    rebuild::rebuild,
+    rebuild::{NoSoundChunk, rebuild},
     session::Outbox,
     store::{Authority, Pool, blocking},
 };
@@ -95,12 +95,13 @@ impl Order {
         for block_id in block_ids {
             let is_unsynced = syncs && !self.pool.sync_acknowledged(block_id).await;
             let found = self.pool.index.lock().get(block_id);
-            let replica = found.filter(|it| !it.corrupt && !is_unsynced).map(|it| Replica {
+            let replica = found.filter(|_| !is_unsynced).map(|it| Replica {
                 block: Some(Block { length: it.synced, ..it.block(block_id) }),
                 ..it.message(block_id)
             });
             let in_doubt = replica.is_none() && (found.is_some() || self.node.store.lacks_disk());
-            measurements.push(Measurement { block_id, replica, in_doubt });
+            let corrupt_length = found.filter(|it| it.corrupt).map(|it| it.length);
+            measurements.push(Measurement { block_id, replica, in_doubt, corrupt_length });
         }
         Measured { round, measurements }
     }
@@ -109,5 +110,6 @@ impl Order {
 fn failure(block: Option<Block>, outcome: io::Result<()>) -> Option<CopyFailed> {
     let (block_id, error) = (block.unwrap_or_default().id, outcome.err()?);
     tracing::warn!(block = block_id, %error, "cannot copy or rebuild a replica");
-    Some(CopyFailed { block_id, reason: error.to_string() })
+    let lacks_bytes = error.get_ref().is_some_and(|it| it.is::<NoSoundChunk>());
+    Some(CopyFailed { block_id, reason: error.to_string(), lacks_bytes })
 }

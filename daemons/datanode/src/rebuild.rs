@@ -16,6 +16,10 @@ use crate::{
 
 const DONOR_PATIENCE: Duration = Duration::from_secs(20);
 
+#[derive(Debug, thiserror::Error)]
+#[error("byte {0} is sound in no replica")]
+pub struct NoSoundChunk(u64);
+
 pub async fn rebuild(
     access: &Access,
     pool: Arc<Pool>,
@@ -34,7 +38,7 @@ pub async fn rebuild(
             if let Some(own) = own.filter(|_| order.keeps_lost) {
                 pool.keep_as_lost(block.id, &own)?;
             }
-            if order.is_unfinished {
+            if order.least_open_length.is_some() {
                 writer.leave_open()
             } else {
                 writer.finalize(block.generation)
@@ -65,18 +69,24 @@ async fn assemble(
             length,
         },
         own: None,
+        least_length: order.least_open_length.unwrap_or(length),
+        failure: None,
         donors: order.donors.iter().map(|donor| (donor.clone(), None)).collect(),
     };
     let mut writer = match own {
         // An open block is copied again each time that it has grown, so only the new part travels.
-        Some(own) if order.is_unfinished && !own.corrupt && own.generation <= generation => {
+        Some(own)
+            if order.least_open_length.is_some()
+                && !own.corrupt
+                && own.generation <= generation =>
+        {
             blocking(move || Writer::resume(pool, claim, id, own, generation, State::Interrupted))
                 .await?
         }
         _ => {
             let reader = pool.clone();
             sources.own = blocking(move || Some(Arc::new(reader.salvage(id, &own?).ok()?))).await;
-            let first = sources.gather(0..length.min(RUN_BYTES)).await?;
+            let first = sources.gather(0).await?;
             blocking(move || {
                 let mut writer = Writer::replace(pool, claim, block, first.checksums)?;
                 writer.append(&first.bytes, None).map(|()| writer)
@@ -84,8 +94,8 @@ async fn assemble(
             .await?
         }
     };
-    while writer.length() < length {
-        let next = sources.gather(writer.length()..length.min(writer.length() + RUN_BYTES)).await?;
+    while writer.length() < sources.block.length {
+        let next = sources.gather(writer.length()).await?;
         writer = blocking(move || writer.append(&next.bytes, None).map(|()| writer)).await?;
     }
     Ok(writer)
@@ -93,15 +103,18 @@ async fn assemble(
 
 struct Sources<'a> {
     access: &'a Access,
-    /// With the oldest generation that is of use.
+    /// With the oldest generation that is of use, and the length still hoped for.
     block: ExtendedBlock,
     own: Option<Arc<ReplicaFile>>,
+    least_length: u64,
+    /// Why a donor could not be read.
+    failure: Option<io::Error>,
     donors: Vec<(Donor, Option<Link>)>,
 }
 
 impl Sources<'_> {
-    async fn gather(&mut self, range: Range<u64>) -> io::Result<Patch> {
-        let mut patch = Patch::new(range);
+    async fn gather(&mut self, start: u64) -> io::Result<Patch> {
+        let mut patch = Patch::new(start..self.block.length.min(start + RUN_BYTES));
         if let Some(own) = self.own.clone() {
             patch = blocking(move || {
                 patch.fill_from(&own);
@@ -115,13 +128,19 @@ impl Sources<'_> {
             let fetched = fetch(self.access, &self.block, donor, link, gap, &mut patch).await;
             if let Err(error) = fetched {
                 tracing::warn!(block = self.block.id, %error, "a donor failed");
-                donor.length = 0;
+                (donor.length, self.failure) = (0, Some(error));
             }
         }
-        match patch.gap() {
-            Some(gap) => Err(io::Error::other(format!("no replica has byte {} sound", gap.start))),
-            None => Ok(patch),
+        let Some(gap) = patch.gap() else { return Ok(patch) };
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
         }
+        if gap.start < self.least_length {
+            return Err(io::Error::other(NoSoundChunk(gap.start)));
+        }
+        self.block.length = gap.start;
+        patch.bytes.truncate((gap.start - start) as usize);
+        Ok(patch)
     }
 }
 
@@ -208,6 +227,9 @@ impl Patch {
                 self.fill(offset, &data, &sums, file.checksums());
             }
             offset = run.end;
+        }
+        for (start, data, sum) in file.read_marked_tails() {
+            self.fill(start, &data, &sum, file.checksums());
         }
     }
 

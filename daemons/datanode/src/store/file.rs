@@ -97,6 +97,12 @@ impl ReplicaFile {
         offset + (offset / self.segment_bytes() + 1) * PAGE_BYTES
     }
 
+    /// How many bytes of data the file has room for.
+    pub(super) fn stored_length(&self) -> io::Result<u64> {
+        let size = self.file.metadata()?.len();
+        Ok(size.saturating_sub(size.div_ceil(self.segment_bytes() + PAGE_BYTES) * PAGE_BYTES))
+    }
+
     /// The first part of `range` that is small, and in one piece in the file. `range` starts a chunk.
     pub fn run(&self, range: Range<u64>) -> Range<u64> {
         let most = self.chunk_start(RUN_BYTES).max(self.chunk_bytes());
@@ -134,6 +140,15 @@ impl ReplicaFile {
         let mut sums = Vec::new();
         self.read_sums(run, &mut sums)?;
         Ok((self.read_up_to(self.position(run.start), run.end - run.start)?, sums))
+    }
+
+    /// The start, data and checksum of the partial chunks at which the last syncs ended.
+    pub fn read_marked_tails(&self) -> impl Iterator<Item = (u64, Vec<u8>, [u8; 4])> {
+        [self.header.durable, self.header.latest].into_iter().filter_map(|mark| {
+            let start = self.chunk_start(mark.length);
+            let data = self.read_up_to(self.position(start), mark.length - start).ok()?;
+            Some((start, data, mark.tail_crc.to_be_bytes()))
+        })
     }
 
     pub(super) fn read_up_to(&self, position: u64, size: u64) -> io::Result<Vec<u8>> {
@@ -262,12 +277,6 @@ impl ReplicaFile {
 /// About how much of a disk a replica takes.
 pub fn footprint(length: u64) -> u64 {
     length + length.div_ceil(SEGMENT_CHUNKS * 512).max(1) * PAGE_BYTES
-}
-
-/// How many bytes of data a file of this size holds, if it has the usual checksums.
-pub fn length_within(file_bytes: u64) -> u64 {
-    let pages = file_bytes.div_ceil(SEGMENT_CHUNKS * 512 + PAGE_BYTES);
-    file_bytes.saturating_sub(pages * PAGE_BYTES)
 }
 
 fn options() -> OpenOptions {

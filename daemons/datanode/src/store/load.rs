@@ -4,7 +4,7 @@ use std::{fs, io, path::Path, sync::Arc};
 
 use super::{
     Pool, blocking,
-    file::{ReplicaFile, length_within},
+    file::ReplicaFile,
     header::{Header, Mark},
     index::{Replica, State},
     name::{Kind, Name},
@@ -94,9 +94,12 @@ pub(super) fn examine(path: &Path, name: Name, volume: u16) -> io::Result<Option
             // A header that never reached the disk is all zeros. Any other has rotted.
             let file = ReplicaFile::salvage(path, name.id, 0)?;
             let is_rot = file.read_up_to(0, Header::BYTES as u64)?.iter().any(|&byte| byte != 0);
-            let end = Mark { length: length_within(file.file.metadata()?.len()), tail_crc: 0 };
-            let found =
-                Replica { corrupt: true, ..replica(name.generation, end, State::Interrupted) };
+            let end = Mark { length: file.stored_length()?, tail_crc: 0 };
+            let found = Replica {
+                corrupt: true,
+                synced: 0,
+                ..replica(name.generation, end, State::Interrupted)
+            };
             return Ok((is_rot && name.kind == Kind::Open).then_some(found));
         }
         opened => opened?,
@@ -104,8 +107,10 @@ pub(super) fn examine(path: &Path, name: Name, volume: u16) -> io::Result<Option
     Ok(match repair(&mut file, name.generation)? {
         Repair::Sealed(generation) => Some(replica(generation, file.end, State::Finalized)),
         _ if name.kind == Kind::Copy => None,
-        outcome => Some(Replica {
-            corrupt: outcome == Repair::Corrupt,
+        Repair::Interrupted => Some(replica(name.generation, file.end, State::Interrupted)),
+        Repair::Corrupt => Some(Replica {
+            corrupt: true,
+            synced: file.header.durable.length,
             ..replica(name.generation, file.end, State::Interrupted)
         }),
     })

@@ -137,15 +137,6 @@ impl Pool {
         Ok((claim.ok_or(io::Error::other("the replica is in use, or has changed"))?, own))
     }
 
-    /// Opens a replica that may be damaged, for its sound chunks.
-    pub fn salvage(&self, id: i64, replica: &Replica) -> io::Result<super::ReplicaFile> {
-        super::ReplicaFile::salvage(
-            &self.path(replica.volume, replica.name(id)),
-            id,
-            replica.length,
-        )
-    }
-
     fn cut(
         self: &Arc<Self>,
         claim: Claim,

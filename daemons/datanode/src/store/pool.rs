@@ -72,7 +72,12 @@ impl Pool {
     ) -> io::Result<(Replica, ReplicaFile)> {
         for _ in 0..LOOKS {
             let replica = self.find(id, generation)?;
-            match self.open(id, &replica, false) {
+            let opened = if replica.corrupt {
+                self.salvage(id, &replica)
+            } else {
+                self.open(id, &replica, false)
+            };
+            match opened {
                 Ok(file) if replica.length >= length => return Ok((replica, file)),
                 Ok(_) => {
                     let length = replica.length;
@@ -139,6 +144,11 @@ impl Pool {
             return Err(damaged("the file's name and header differ in its length"));
         }
         Ok(file)
+    }
+
+    /// Opens a replica that may be damaged, for its sound chunks.
+    pub fn salvage(&self, id: i64, replica: &Replica) -> io::Result<ReplicaFile> {
+        ReplicaFile::salvage(&self.path(replica.volume, replica.name(id)), id, replica.length)
     }
 
     /// The next disk in turn that has room.

@@ -10,8 +10,8 @@ pub enum Repair {
     Sealed(u64),
     /// It now ends with its last sound byte.
     Interrupted,
-    /// Bytes that were synced are bad. Cutting them off would let block recovery cut them from
-    /// the sound replicas too.
+    /// Bytes of a sync are bad. If it is the last one, they may be torn and never acknowledged, or
+    /// acknowledged and rotten. Only other replicas can tell, so nothing is cut.
     Corrupt,
 }
 
@@ -28,20 +28,17 @@ pub fn repair(replica: &mut ReplicaFile, generation: u64) -> io::Result<Repair> 
             && start + tail.len() as u64 == mark.length
             && header.checksums.crc(&tail) == mark.tail_crc)
     };
-    let synced = match (holds(header.latest)?, holds(header.durable)?) {
-        (true, _) => header.latest,
-        (false, true) => header.durable,
-        (false, false) => {
-            // The chunks after the bad one can still help to rebuild the block.
-            let is_there = replica.file.metadata()?.len()
-                >= replica.position(header.latest.length.saturating_sub(1));
-            replica.end = if is_there { header.latest } else { header.durable };
-            return Ok(Repair::Corrupt);
-        }
-    };
-    let sealed = header.sealed >= generation.max(1) && synced == header.latest;
-    replica.header.latest = synced;
-    replica.cut(if sealed || synced.length > sound.length { synced } else { sound })?;
+    if !holds(header.latest)? {
+        replica.end =
+            Mark { length: header.latest.length.min(replica.stored_length()?), tail_crc: 0 };
+        return Ok(Repair::Corrupt);
+    }
+    let sealed = header.sealed >= generation.max(1);
+    replica.cut(if sealed || header.latest.length > sound.length {
+        header.latest
+    } else {
+        sound
+    })?;
     replica.sync(if sealed { header.sealed } else { 0 })?;
     Ok(if sealed { Repair::Sealed(header.sealed) } else { Repair::Interrupted })
 }
@@ -131,7 +128,13 @@ mod tests {
             }
             fs::write(&path, &torn[..if random.random() { size } else { torn.len() }]).unwrap();
 
-            let (outcome, replica) = repaired(&path);
+            let (outcome, mut replica) = repaired(&path);
+            if outcome == Repair::Corrupt {
+                assert_eq!(replica.header.sealed, 7, "seed {seed}: only a sync can be torn");
+                replica.end = replica.header.durable;
+                assert_eq!(content(&replica), synced, "seed {seed}");
+                continue;
+            }
             let kept = content(&replica);
             assert!(kept.starts_with(synced) && data.starts_with(&kept), "seed {seed}");
             assert!(outcome == Repair::Interrupted || kept == data, "seed {seed}");

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
     time::{Duration, Instant},
 };
 
@@ -9,7 +10,9 @@ use howdah_runtime::control::hdfs::{
     self, CopyFailed, Donor, MissingBlock, Revive, name_node_message::Body as Command,
 };
 
-use super::{Need, NodeIndex, Other, OtherState, Replicas, block_id, control_block};
+use super::{
+    Need, NodeIndex, Other, OtherState, Replicas, block_id, control_block, verdict::Absent,
+};
 use crate::namespace::{BlockHandle, Namespace};
 
 const REBUILDS_PER_NODE: usize = 16;
@@ -25,6 +28,8 @@ pub(super) struct Healing {
     rebuilds: BTreeMap<BlockHandle, (NodeIndex, Instant)>,
     /// How many rebuilds have failed in a row, and when the next may start.
     failures: BTreeMap<BlockHandle, (u32, Option<Instant>)>,
+    /// Blocks of which the last rebuild found some chunk to be sound nowhere.
+    pub hopeless: BTreeSet<BlockHandle>,
     /// Blocks of which a longer replica has been verified.
     grown: BTreeSet<BlockHandle>,
     /// When missing blocks were last asked for, and the last of them if more are to come.
@@ -36,6 +41,7 @@ impl Healing {
         self.rebuilds.remove(&block);
         self.failures.remove(&block);
         self.grown.remove(&block);
+        self.hopeless.remove(&block);
     }
 
     /// A node has said something of its replica, which may be just what a rebuild lacked.
@@ -43,7 +49,16 @@ impl Healing {
         if !is_corrupt && self.rebuilds.get(&block).is_some_and(|(at, _)| *at == node) {
             self.forget(block);
         }
+        if !is_corrupt {
+            self.hopeless.remove(&block);
+        }
         self.failures.entry(block).and_modify(|(_, pause_ends)| *pause_ends = None);
+    }
+
+    /// Each in turn, as a rebuild that fails on one node may succeed on another.
+    pub fn take_turn<T: Copy>(&self, block: BlockHandle, choices: &[T]) -> Option<T> {
+        let tries = self.failures.get(&block).map_or(0, |(count, _)| *count as usize);
+        tries.checked_rem(choices.len()).map(|turn| choices[turn])
     }
 
     fn fail(&mut self, block: BlockHandle, now: Instant) {
@@ -59,7 +74,7 @@ impl Replicas {
     pub fn is_lost_for_good(&self, namespace: &Namespace, block: BlockHandle) -> bool {
         let id = namespace.blocks.id(block);
         let is_gone = |node: NodeIndex| self.nodes[node].is_given_up;
-        let has_failed = self.healing.failures.contains_key(&block);
+        let has_failed = self.healing.hopeless.contains(&block);
         !namespace.blocks.get(block).is_under_construction
             && !self.is_warming()
             && self.holders(namespace, block).is_empty()
@@ -175,9 +190,7 @@ impl Replicas {
         nodes.retain(|&node| {
             self.nodes[node].is_reachable() && self.nodes[node].usage.remaining_bytes >= length
         });
-        // In turn, as a replica with a damaged header serves only its own node.
-        let tries = self.healing.failures.get(&block).map_or(0, |(count, _)| *count as usize);
-        let node = tries.checked_rem(nodes.len()).map(|turn| nodes[turn]);
+        let node = self.healing.take_turn(block, &nodes);
         node.is_some_and(|node| self.rebuild(namespace, block, node, length, now))
     }
 
@@ -191,7 +204,7 @@ impl Replicas {
     ) -> bool {
         let donors = self.donors(namespace, block);
         self.can_rebuild(namespace, block, length)
-            && self.order_rebuild(namespace, block, node, length, &donors, now)
+            && self.order_rebuild(namespace, block, node, length..=length, &donors, now)
     }
 
     /// `donors` have the given lengths, and are asked in order. Returns whether a rebuild is under way.
@@ -200,7 +213,7 @@ impl Replicas {
         namespace: &Namespace,
         block: BlockHandle,
         node: NodeIndex,
-        length: u64,
+        lengths: RangeInclusive<u64>,
         donors: &[(NodeIndex, u64)],
         now: Instant,
     ) -> bool {
@@ -219,14 +232,14 @@ impl Replicas {
             length,
         };
         let rebuild = hdfs::Rebuild {
-            block: Some(control_block(id, state.generation, length)),
+            block: Some(control_block(id, state.generation, *lengths.end())),
             lineage: Some(self.lineage(namespace, block)),
             // An open block's newer replicas are its writer's.
             newest_generation: own
                 .filter(|_| !state.is_under_construction)
                 .map_or(state.generation, |own| own.generation.max(state.generation)),
             donors: donors.iter().filter(|(from, _)| *from != node).map(donor).collect(),
-            is_unfinished: state.is_under_construction,
+            least_open_length: state.is_under_construction.then_some(*lengths.start()),
             keeps_lost: own.is_some_and(|own| self.is_from_lost_time(namespace, block, own)),
         };
         self.outbox.push((node, Command::Rebuild(rebuild)));
@@ -234,7 +247,12 @@ impl Replicas {
         true
     }
 
-    fn can_rebuild(&self, namespace: &Namespace, block: BlockHandle, length: u64) -> bool {
+    pub(super) fn can_rebuild(
+        &self,
+        namespace: &Namespace,
+        block: BlockHandle,
+        length: u64,
+    ) -> bool {
         self.donors(namespace, block).iter().any(|&(_, held)| held >= length)
     }
 
@@ -267,6 +285,16 @@ impl Replicas {
             |block: &BlockHandle| self.healing.rebuilds.get(block).is_some_and(|it| it.0 == node);
         if let Some(block) = namespace.blocks.find(block_id(failure.block_id)).filter(is_this) {
             self.healing.fail(block, now);
+            // While a holder is away, the missing chunk may be with it.
+            let reachable = self
+                .holders(namespace, block)
+                .into_iter()
+                .filter(|&it| self.nodes[it].is_reachable());
+            if failure.lacks_bytes
+                && self.absent(namespace, block, &Vec::from_iter(reachable)) > Absent::Expected
+            {
+                self.healing.hopeless.insert(block);
+            }
         }
     }
 

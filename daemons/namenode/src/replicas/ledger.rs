@@ -112,6 +112,9 @@ impl Replicas {
                     );
                 }
                 self.cancel_incoming(handle, |_| true);
+                if !namespace.blocks.get(handle).is_under_construction {
+                    self.recoveries.remove(&id);
+                }
                 if before.is_under_construction
                     != namespace.blocks.get(handle).is_under_construction
                 {
@@ -185,7 +188,9 @@ impl Replicas {
         match namespace.blocks.find(id) {
             Some(handle) => {
                 self.healing.on_news(handle, node, state == OtherState::Corrupt);
-                self.reconsider_recovery(id, node);
+                if state != OtherState::Corrupt {
+                    self.reconsider_recovery(id, node);
+                }
                 self.file_replica(namespace, handle, replica);
                 self.assess(namespace, handle);
             }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use howdah_runtime::control::hdfs::ReplicaState;
 
-use super::{Need, NodeIndex, Replicas, Wish, locations::Holders, survey::Survey};
+use super::{Need, NodeIndex, Replicas, Wish, locations::Holders, survey::Survey, verdict::Absent};
 use crate::namespace::{BlockHandle, Namespace};
 
 const PASS_EVERY: Duration = Duration::from_secs(1);
@@ -18,6 +18,18 @@ pub(super) struct Watch {
     pub survey: Option<Survey>,
     surveyed_at: Instant,
     pub need: Need,
+}
+
+/// A replica that a survey has found.
+#[derive(Clone, Copy)]
+struct Found {
+    node: NodeIndex,
+    synced: u64,
+    corrupt_length: Option<u64>,
+    /// It is of the present pipeline.
+    is_current: bool,
+    /// Its node has not restarted since the writer had it.
+    is_live: bool,
 }
 
 impl Replicas {
@@ -68,32 +80,54 @@ impl Replicas {
         let (state, lineage) = (namespace.blocks.get(block), self.lineage(namespace, block));
         let pipeline = self.holders(namespace, block);
         let found = survey.answers.iter().filter_map(|&(node, answer)| {
-            let replica = answer?.replica?;
+            let (replica, corrupt_length) = (answer?.replica?, answer?.corrupt_length);
             let held = replica.block.filter(|held| lineage.contains(held.generation))?;
-            let is_live = pipeline.contains(&node)
-                && held.generation >= state.generation
-                && replica.state() != ReplicaState::Interrupted;
-            Some((node, held.length, is_live))
+            let is_current = pipeline.contains(&node) && held.generation >= state.generation;
+            let is_live = is_current && replica.state() != ReplicaState::Interrupted;
+            Some(Found { node, synced: held.length, corrupt_length, is_current, is_live })
         });
-        let found: Vec<_> = found.collect();
+        let mut found: Vec<_> = found.collect();
+        found.sort_by_key(|it| it.corrupt_length);
+        let donors: Vec<_> =
+            found.iter().map(|it| (it.node, it.corrupt_length.unwrap_or(it.synced))).collect();
+        let (sound, corrupt): (Vec<Found>, Vec<_>) =
+            found.iter().partition(|it| it.corrupt_length.is_none());
+        let corrupt: Vec<_> = corrupt.into_iter().filter(|it| it.is_current).collect();
+        if !sound.iter().any(|it| it.is_current)
+            && let Some(Found { node, corrupt_length: Some(length), .. }) =
+                self.healing.take_turn(block, &corrupt)
+        {
+            // What follows the last sync that is known to have ended may be torn. It is given up
+            // only once every node that could have it sound has been heard.
+            let answered: Vec<_> = survey
+                .answers
+                .iter()
+                .filter(|it| it.1.is_some_and(|it| !it.in_doubt))
+                .map(|it| it.0)
+                .collect();
+            let certain = found.iter().map(|it| it.synced).max().unwrap_or(0).min(length);
+            let least = if self.absent(namespace, block, &answered) == Absent::Expected {
+                length
+            } else {
+                certain
+            };
+            self.order_rebuild(namespace, block, node, least..=length, &donors, now);
+            return Need::Urgent;
+        }
         // A sync is acknowledged once every node that the writer still feeds has done it.
-        let live =
-            found.iter().filter(|(.., is_live)| *is_live).map(|&(_, length, _)| length).min();
-        let Some(length) = live.or(found.iter().map(|&(_, length, _)| length).max()) else {
+        let live = sound.iter().filter(|it| it.is_live).map(|it| it.synced).min();
+        let Some(length) = live.or(sound.iter().map(|it| it.synced).max()) else {
             return if state.length > 0 { Need::Urgent } else { Need::Nothing };
         };
-        let (donors, short): (Vec<_>, Vec<_>) = found
-            .iter()
-            .map(|&(node, held, _)| (node, held))
-            .partition(|&(_, held)| held >= length);
+        let (whole, short): (Vec<Found>, Vec<_>) = sound.iter().partition(|it| it.synced >= length);
         let has_answered =
             |node| survey.answers.iter().any(|&(it, answer)| it == node && answer.is_some());
         let silent = pipeline.iter().copied().filter(|&node| !has_answered(node));
-        let holders: Holders = donors.iter().map(|&(node, _)| node).chain(silent).collect();
+        let holders: Holders = whole.iter().map(|it| it.node).chain(silent).collect();
         let shortfall = self.shortfall(&holders, namespace.replication_of(block));
         let Some((need, _)) = shortfall.filter(|_| length > 0) else { return Need::Nothing };
         // A node that has the start of the block needs only the rest.
-        let favored: Holders = short.into_iter().map(|(node, _)| node).collect();
+        let favored: Holders = short.into_iter().map(|it| it.node).collect();
         let wish = Wish {
             count: 1,
             bytes: length,
@@ -102,7 +136,7 @@ impl Replicas {
             ..Wish::default()
         };
         if let Some(&target) = self.choose(&wish).first() {
-            self.order_rebuild(namespace, block, target, length, &donors, now);
+            self.order_rebuild(namespace, block, target, length..=length, &donors, now);
         }
         need
     }

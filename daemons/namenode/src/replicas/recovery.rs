@@ -99,10 +99,10 @@ impl Replicas {
         }
     }
 
-    /// A node has reported a replica. If it had answered that it has none, it is asked again.
+    /// A node has reported a replica. If it had answered that it has no sound one, it is asked again.
     pub(super) fn reconsider_recovery(&mut self, id: BlockId, node: NodeIndex) {
         let had_none = |&(asked, answer): &(NodeIndex, Option<RecoveryReplica>)| {
-            asked == node && answer.is_some_and(|it| it.replica.is_none() && it.corrupt.is_none())
+            asked == node && answer.is_some_and(|it| it.replica.is_none())
         };
         if let Some(recovery) = self.recoveries.get_mut(&id)
             && matches!(&recovery.step, Step::Asking(answers) if answers.iter().any(had_none))
@@ -125,10 +125,15 @@ impl Replicas {
             (namespace.blocks.id(block), self.recovery_sources(namespace, block));
         let Some(recovery) = self.recoveries.get(&id).filter(|it| !matches!(it.step, Step::Over))
         else {
+            let length = namespace.blocks.get(block).length;
             return match reachable.is_empty() {
                 true if source == block => {
                     let verdict = self.judge(namespace, block, &[], false);
                     self.follow(namespace, block, verdict, now)
+                }
+                // After a restore, the truncation may have ended long ago, and its old block gone.
+                true if self.can_rebuild(namespace, block, length) => {
+                    Recovered::Provisional { length }
                 }
                 true => Recovered::NotYet,
                 false => Recovered::NeedsGeneration,
@@ -175,7 +180,6 @@ impl Replicas {
                 let is_awaited =
                     nodes.iter().any(|node| !done.contains(node) && is_in_session(node));
                 if done.len() >= least && (!is_awaited || waited >= PATIENCE) {
-                    self.recoveries.remove(&id);
                     return Recovered::Finished { generation, length, nodes: done };
                 }
                 is_late || !is_awaited && waited >= PATIENCE
@@ -253,7 +257,14 @@ impl Replicas {
         let answered: Vec<_> = answers.iter().map(|&(node, _)| node).collect();
         let (state, absent) =
             (namespace.blocks.get(block), self.absent(namespace, block, &answered).min(blind));
-        judge(state.generation, state.length, self.lineage(namespace, block), &witnesses, absent)
+        judge(
+            state.generation,
+            state.length,
+            self.lineage(namespace, block),
+            &witnesses,
+            absent,
+            self.healing.hopeless.contains(&block),
+        )
     }
 
     pub(super) fn absent(

@@ -44,8 +44,10 @@ impl Replicas {
             Some(survey) if !survey.is_over(now) => return None,
             Some(survey) if survey.asked_at >= since => {
                 let answers = || survey.answers.iter().filter_map(|(_, answer)| *answer);
-                let current = (answers().filter_map(|it| it.replica?.block))
-                    .filter(|it| (state.generation..=lineage.last).contains(&it.generation));
+                let current = (answers()
+                    .filter(|it| it.corrupt_length.is_none())
+                    .filter_map(|it| it.replica?.block))
+                .filter(|it| (state.generation..=lineage.last).contains(&it.generation));
                 // A sync reaches the whole pipeline, so one node without a replica shows that there was none.
                 let is_unwritten = answers().any(|it| it.replica.is_none() && !it.in_doubt);
                 let is_lost = self.absent(namespace, block, &[]) > Absent::Expected;

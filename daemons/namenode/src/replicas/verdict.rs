@@ -8,7 +8,7 @@
 //! | Sound replicas of restarted nodes, and the whole pipeline has answered | All that is left | The longest |
 //! | The same, but the rest of the pipeline is dead | All that was synced | The longest, provisionally |
 //! | A node of the pipeline that has all its disks and no replica | That nothing was synced | Empty |
-//! | Only corrupt replicas | About as much as was synced | The shortest, provisionally |
+//! | Only corrupt replicas | Nothing, until one is rebuilt | If none can be, the shortest, provisionally |
 //! | Only replicas from outside the pipeline, or none | Nothing | Provisionally, once the pipeline's disks are gone |
 //!
 //! Below the first row, it waits for any node that is still expected back.
@@ -59,6 +59,7 @@ pub(super) fn judge(
     lineage: Generations,
     witnesses: &[Witness],
     absent: Absent,
+    is_beyond_repair: bool,
 ) -> Verdict {
     let current = |pick: fn(&RecoveryReplica) -> Option<Replica>| {
         witnesses.iter().filter(|it| it.is_in_pipeline).filter_map(move |witness| {
@@ -92,7 +93,6 @@ pub(super) fn judge(
         return Verdict::Wait;
     }
     let corrupt = current(|answer| answer.corrupt).map(|(.., held)| held).min();
-    let is_all_known = absent == Absent::Nobody && corrupt.is_none();
     let outside = witnesses.iter().filter_map(|it| it.answer.replica.or(it.answer.corrupt)?.block);
     let outside = outside.filter(|it| lineage.contains(it.generation)).map(|it| it.length);
     let outside = outside.filter(|&length| length > 0).max();
@@ -102,8 +102,10 @@ pub(super) fn judge(
     };
     let provisional = |length: u64| Verdict::Provisional { length: length.max(1) };
     match (sound().map(|(.., held)| held).max(), corrupt) {
-        (Some(length), _) if is_all_known || length == 0 && corrupt.is_none() => agreed(length),
-        (Some(length @ 1..), _) | (_, Some(length)) => provisional(length),
+        (Some(length), _) if absent == Absent::Nobody || length == 0 => agreed(length),
+        (Some(length), _) => provisional(length),
+        (_, Some(length)) if is_beyond_repair => provisional(length),
+        (_, Some(_)) => Verdict::Wait,
         _ if outside.is_none() && witnesses.iter().any(has_none) => Verdict::Empty,
         _ if absent == Absent::Dead => Verdict::Wait,
         // With at least one byte, the block shows as missing, and a read fails rather than ends early.

@@ -115,7 +115,7 @@ pub(super) fn obey_one(nodes: &mut [Model], index: usize) -> bool {
             let measure = |block_id| Measurement {
                 block_id,
                 replica: node.replicas.get(&block_id).copied(),
-                in_doubt: false,
+                ..Measurement::default()
             };
             let measurements = block_ids.into_iter().map(measure).collect();
             node.tell(Body::Measured(Measured { round, measurements }));
@@ -174,7 +174,7 @@ pub(super) fn obey_one(nodes: &mut [Model], index: usize) -> bool {
             let node = &mut nodes[index];
             if is_possible && held(node).is_none_or(|own| own.generation <= order.newest_generation)
             {
-                let state = if order.is_unfinished {
+                let state = if order.least_open_length.is_some() {
                     ReplicaState::Interrupted
                 } else {
                     ReplicaState::Finalized
@@ -184,6 +184,7 @@ pub(super) fn obey_one(nodes: &mut [Model], index: usize) -> bool {
                 node.tell(Body::RebuildFailed(CopyFailed {
                     block_id: block.id,
                     reason: "refused".into(),
+                    lacks_bytes: false,
                 }));
             }
         }
@@ -197,6 +198,7 @@ pub(super) fn obey_one(nodes: &mut [Model], index: usize) -> bool {
                     nodes[index].tell(Body::CopyFailed(CopyFailed {
                         block_id: block.id,
                         reason: "refused".into(),
+                        lacks_bytes: false,
                     }));
                 }
             }
