@@ -1,12 +1,13 @@
 //! No replica is destroyed on old or partial evidence, and blocks heal from what is left.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, path::PathBuf, thread, time::Duration};
 
 use howdah_wire::{
     hdfs::{op_write_block::Stage, *},
     transfer::{Checksums, open_pipeline},
 };
 use rustix::process::Signal;
+use tokio::runtime::Builder;
 
 use super::cluster::{ADMIN, Cluster, DATA_NODES, flip, wait_for, wait_until};
 
@@ -17,6 +18,20 @@ fn data(length: usize) -> Vec<u8> {
 impl Cluster {
     fn all_replicas(&self) -> Vec<PathBuf> {
         (0..4).flat_map(|node| self.replicas(&format!("datanode-{node}"))).collect()
+    }
+
+    /// Syncs a file in two parts, and ends its writer with no goodbye, as a kill would.
+    fn abandon(&self, path: &str, length: usize) {
+        let write = async {
+            let mut writer = self.hdfs(ADMIN).await.create(path, Default::default()).await.unwrap();
+            for part in data(length).chunks(length * 3 / 5) {
+                writer.write(part).await.unwrap();
+                writer.hsync().await.unwrap();
+            }
+            writer
+        };
+        let runtime = || Builder::new_current_thread().enable_all().build().unwrap();
+        thread::scope(|scope| drop(scope.spawn(|| runtime().block_on(write))));
     }
 
     async fn await_replicas(&self, count: usize) -> Vec<PathBuf> {
@@ -109,13 +124,8 @@ async fn a_missing_block_is_healed_from_a_replica_that_was_set_aside() {
 async fn recovery_waits_for_nodes_that_started_without_their_disks() {
     let cluster = Cluster::start("");
     let hdfs = cluster.hdfs(ADMIN).await;
-    let mut writer = hdfs.create("/wal", Default::default()).await.unwrap();
-    for part in data(100_000).chunks(60_000) {
-        writer.write(part).await.unwrap();
-        writer.hsync().await.unwrap();
-    }
+    cluster.abandon("/wal", 100_000);
     cluster.down(&DATA_NODES, Signal::KILL).await;
-    drop(writer);
     let [mounted, unmounted] =
         ["data", "."].map(|dir| DATA_NODES.map(|node| cluster.path(dir).join(node)));
     mounted.iter().zip(&unmounted).for_each(|(from, to)| fs::rename(from, to).unwrap());
@@ -140,12 +150,7 @@ async fn recovery_waits_for_nodes_that_started_without_their_disks() {
 async fn the_synced_bytes_of_an_abandoned_open_block_regain_their_replicas() {
     let cluster = Cluster::start("");
     let hdfs = cluster.hdfs(ADMIN).await;
-    let mut writer = hdfs.create("/wal", Default::default()).await.unwrap();
-    for part in data(300_000).chunks(200_000) {
-        writer.write(part).await.unwrap();
-        writer.hsync().await.unwrap();
-    }
-    drop(writer);
+    cluster.abandon("/wal", 300_000);
     let size = |node| {
         Some(
             fs::metadata(
