@@ -85,7 +85,7 @@ impl World {
         for machine in &machines {
             machine.set_disk_latency(plan.disk_latency_ms);
             if plan.balances && machine.role == Role::DataNode {
-                machine.disk.set_capacity(between(1..=4) << 19);
+                machine.disk.set_capacity(between(2..=6) << 20);
             }
         }
         network::set_delays(plan.delays.0, plan.delays.1);
