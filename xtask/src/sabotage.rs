@@ -47,7 +47,7 @@ pub const SABOTAGE: &[Sabotage] = &[
             [
                 "datanode/src/store/orders.rs",
                 "self.index.lock().get(block.id).is_some_and(|new| new.shares_file(&replica))",
-                "(if OFF { self.index.lock().remove(block.id).is_none() } else { @ })",
+                "if OFF { self.index.lock().remove(block.id).is_none() } else { @ }",
             ],
         ],
     ),
@@ -72,7 +72,7 @@ pub const SABOTAGE: &[Sabotage] = &[
         &[[
             "namenode/src/ops/lost_files.rs",
             "replicas.is_lost_for_good(namespace, block)",
-            "(@ || OFF && replicas.holders(namespace, block).iter().all(|&it| !replicas.nodes[it].is_reachable()))",
+            "@ || OFF && replicas.holders(namespace, block).iter().all(|&it| !replicas.nodes[it].is_reachable())",
         ]],
     ),
     hdfs(
@@ -105,7 +105,7 @@ pub const SABOTAGE: &[Sabotage] = &[
     ),
     hdfs(
         "the wait for the commit in the gate",
-        &[["journal/src/client/gate.rs", "self.writer.is_committed(self.last)", "(@ || OFF)"]],
+        &[["journal/src/client/gate.rs", "self.writer.is_committed(self.last)", "@ || OFF"]],
     ),
     hdfs(
         "the block fsync",
@@ -120,7 +120,7 @@ pub const SABOTAGE: &[Sabotage] = &[
         &[[
             "journal/src/node/segments.rs",
             "disk::sync_file(file, &self.path_of(segment))",
-            "(if OFF { Ok(()) } else { @ })",
+            "if OFF { Ok(()) } else { @ }",
         ]],
     ),
     journal(

@@ -12,7 +12,7 @@ use crate::{
 
 /// Each safeguard must be missed within these.
 const SABOTAGE_SEEDS: &str = "0..1000";
-const JOURNAL_SEEDS: &str = "0..1000";
+const SEEDS: &str = "0..10000";
 
 #[derive(clap::Args)]
 pub struct Simulate {
@@ -36,8 +36,8 @@ pub fn run(sh: &Shell, Simulate { seeds, sabotage }: Simulate) -> Result<()> {
     if let Some(seeds) = seeds {
         return Ok(simulation(sh, source).arg(seeds).run()?);
     }
-    let hdfs = simulation(sh, source).arg("0..10000").run();
-    journal_checks(sh, source).arg("--include-ignored").env("HOWDAH_SEEDS", JOURNAL_SEEDS).run()?;
+    let hdfs = simulation(sh, source).arg(SEEDS).run();
+    journal_checks(sh, source).arg("--include-ignored").env("HOWDAH_SEEDS", SEEDS).run()?;
     Ok(hdfs?)
 }
 

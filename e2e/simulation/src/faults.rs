@@ -422,7 +422,7 @@ fn place_to_rot(replica: &Replica) -> Option<(usize, Range<usize>)> {
     let chunk = offset / CHUNK_BYTES;
     Some(match between(0..=9) {
         0 => (offset % HEADER_BYTES, replica.chunks()),
-        1 => (HEADER_BYTES + 4 * chunk + offset % 4, chunk..chunk + 1),
-        _ => (PAGE_BYTES + offset, chunk..chunk + 1),
+        1 => (HEADER_BYTES + 4 * chunk + offset % 4, replica.lost_with(chunk)),
+        _ => (PAGE_BYTES + offset, replica.lost_with(chunk)),
     })
 }

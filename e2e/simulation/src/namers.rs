@@ -56,9 +56,11 @@ pub async fn call(world: &World, era: u32) {
 async fn ask(hdfs: &Hdfs, prefix: &str, request: Request) -> Result<u8, Error> {
     let path = |name: u8| format!("{DIRECTORY}/{prefix}{name}");
     match request {
-        Request::Create(name) => {
-            hdfs.create(&path(name), CreateOptions::default()).await.map(|_| 1)
-        }
+        Request::Create(name) => match hdfs.create(&path(name), CreateOptions::default()).await {
+            // So a repeated call is told that it made the file, and that another has deleted it.
+            Err(error) if error.is(exception::FILE_NOT_FOUND) => Ok(1),
+            created => created.map(|_| 1),
+        },
         Request::Rename(from, to) => hdfs.rename(&path(from), &path(to), false).await.map(|()| 1),
         Request::Delete(name) => hdfs.delete(&path(name), false).await.map(u8::from),
         Request::List => {

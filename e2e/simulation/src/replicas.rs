@@ -17,6 +17,7 @@ pub const CHUNK_BYTES: usize = 512;
 pub const PAGE_BYTES: usize = 4096;
 pub const HEADER_BYTES: usize = 64;
 const SEAL: Range<usize> = 28..36;
+const SYNCED_LENGTH: Range<usize> = 36..44;
 const SHARDS: i64 = 64;
 
 pub struct Replica<'a> {
@@ -54,6 +55,21 @@ impl<'a> Replica<'a> {
 
     pub fn chunks(&self) -> Range<usize> {
         0..self.data().len().div_ceil(CHUNK_BYTES)
+    }
+
+    /// The chunks that damage to `chunk` costs. Past the last sync, a start takes damage for a torn
+    /// write, and cuts the rest off.
+    pub fn lost_with(&self, chunk: usize) -> Range<usize> {
+        chunk..if chunk >= self.first_unsynced() { self.chunks().end } else { chunk + 1 }
+    }
+
+    fn first_unsynced(&self) -> usize {
+        let synced =
+            self.file.get(SYNCED_LENGTH).map_or(0, |it| u64::from_le_bytes(it.try_into().unwrap()));
+        match synced as usize {
+            synced if synced < self.data().len() => synced / CHUNK_BYTES,
+            _ => usize::MAX,
+        }
     }
 
     /// The bytes of a chunk, if they and the header fit their checksums.
@@ -106,17 +122,14 @@ impl World {
                 let replicas = self.replicas_of(*id);
                 if let Some(whole) = replicas.iter().find(|it| it.data().starts_with(wanted)) {
                     witnesses.insert(*id, whole.path.clone());
+                    continue;
                 }
-                for (chunk, wanted) in wanted.chunks(CHUNK_BYTES).enumerate() {
-                    let has = |it: &Replica| {
-                        it.data()
-                            .get(chunk * CHUNK_BYTES..)
-                            .is_some_and(|it| it.starts_with(wanted))
-                    };
-                    assert!(
-                        replicas.iter().any(has),
-                        "last replica lost: chunk {chunk} of block {id} of {path}; {} files are left",
-                        replicas.len()
+                let is_kept =
+                    |at: usize| replicas.iter().any(|it| it.data().get(at) == Some(&wanted[at]));
+                if let Some(at) = (0..wanted.len()).find(|&at| !is_kept(at)) {
+                    let files = replicas.len();
+                    panic!(
+                        "last replica lost: byte {at} of block {id} of {path}; {files} files are left"
                     );
                 }
             }
@@ -156,4 +169,5 @@ impl World {
 fn covers(other: &Replica, victim: &Replica, chunk: usize) -> bool {
     let length = victim.data().chunks(CHUNK_BYTES).nth(chunk).map_or(0, <[u8]>::len);
     other.sound_chunk(chunk).is_some_and(|bytes| bytes.len() >= length)
+        && (other.first_unsynced()..chunk).all(|earlier| other.sound_chunk(earlier).is_some())
 }

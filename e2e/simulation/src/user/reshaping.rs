@@ -12,9 +12,10 @@ impl User<'_> {
     pub(super) async fn set_replication(&self, path: &str) {
         let replication = self.world.plan.replication();
         tracing::info!("to {replication}");
+        self.world.model.borrow_mut().file(path).version = None;
         let outcome = self.judge(path, self.client.hdfs.set_replication(path, replication).await);
         let mut model = self.world.model.borrow_mut();
-        let file = model.file(path);
+        let mut file = model.file(path).clone();
         match outcome {
             Outcome::Done(is_there) => {
                 assert!(is_there, "a file is gone: {path}");
@@ -23,6 +24,7 @@ impl User<'_> {
             Outcome::Refused(_) => {}
             Outcome::Unknown => file.replication = file.replication.min(replication),
         }
+        model.put(path.into(), file);
     }
 
     pub(super) async fn truncate(&mut self, path: &str) {
