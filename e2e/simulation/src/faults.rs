@@ -119,6 +119,10 @@ impl World {
                 // The worst time is right after a promise.
                 if one_in(2) {
                     drop(timeout(Duration::from_secs(1), self.acknowledged.notified()).await);
+                    // Or a moment later, when the orders that follow from it are on their way.
+                    if one_in(2) {
+                        sleep(millis(0..=one_of([5, 50, 300]))).await;
+                    }
                 }
             };
             tokio::select! {

@@ -18,6 +18,8 @@ pub struct Model {
     pub flushes_voided: u32,
     /// The DataNodes that were wiped, whose replicas a NameNode may still count.
     pub wipes: usize,
+    /// For each origin, the least that its blocks were ever to have. Deletions down to that may be under way.
+    pub least_replication: BTreeMap<u64, u32>,
     next_number: u64,
 }
 
@@ -70,6 +72,13 @@ impl Model {
         let file = self.files.remove(path).expect("only a file's own user removes it");
         self.doubt(|it| it.origins.iter().any(|origin| file.origins.contains(origin)));
         file
+    }
+
+    pub fn note_replication(&mut self, origins: &[u64], replication: u32) {
+        for &origin in origins {
+            let least = self.least_replication.entry(origin).or_insert(replication);
+            *least = replication.min(*least);
+        }
     }
 
     /// Casts doubt on files in all pasts.

@@ -49,7 +49,8 @@ impl Plan {
         if travels || has_deaths || faults.contains(&Fault::Unmount) {
             operations.retain(|&operation| operation != Operation::FsckDelete);
         }
-        let destroys = faults.contains(&Fault::Rot) || faults.contains(&Fault::WipeDataNode);
+        // A node can be wiped only while all its blocks have other replicas.
+        let wipes = faults.contains(&Fault::WipeDataNode);
         Self {
             data_nodes: one_of([3, 3, 4, 5]),
             racks: one_of([2, 3]),
@@ -57,7 +58,7 @@ impl Plan {
             has_namers: one_in(3),
             balances: one_in(4),
             block_bytes: one_of([1024, 2048, 8192]),
-            least_replication: if destroys { one_of([2, 3, 3]) } else { one_of([1, 1, 2, 3]) },
+            least_replication: if wipes { one_of([2, 3, 3]) } else { one_of([1, 1, 2, 3]) },
             delays: one_of([(50, 3), (20, 40), (4, 5), (100, 400)]),
             disk_latency_ms: one_of([0, 0, 2, 20]),
             storm: Duration::from_secs(between(15..=35)),
@@ -70,7 +71,7 @@ impl Plan {
     }
 
     pub fn replication(&self) -> u32 {
-        one_of([self.least_replication, 3, self.least_replication.max(2)])
+        one_of([self.least_replication, self.least_replication.max(2), 3, 3])
     }
 }
 

@@ -139,9 +139,13 @@ impl World {
     /// Whether these chunks may be destroyed. The system cannot know of it at once, so a sound copy
     /// must be left even if all the surplus that it believes in is deleted from among the sound ones.
     pub fn is_spare(&self, victim: &Replica, mut chunks: Range<usize>) -> bool {
-        let current = self.current_replicas(victim.id);
-        let believed = current.len() + self.model.borrow().wipes;
-        let surplus = believed.saturating_sub(self.plan.least_replication as usize);
+        let (current, model) = (self.current_replicas(victim.id), self.model.borrow());
+        let files =
+            model.files.values().filter(|it| it.blocks.iter().any(|(id, _)| *id == victim.id));
+        let least =
+            files.flat_map(|it| &it.origins).map(|origin| model.least_replication[origin]).min();
+        let wanted = least.unwrap_or(self.plan.least_replication) as usize;
+        let surplus = (current.len() + model.wipes).saturating_sub(wanted);
         let others = || current.iter().filter(|it| it.machine.name != victim.machine.name);
         chunks.all(|chunk| others().filter(|it| covers(it, victim, chunk)).count() > surplus)
     }

@@ -47,7 +47,7 @@ pub enum Operation {
 
 impl Operation {
     /// Those that others depend on are listed more than once.
-    pub const ALL: [Self; 22] = {
+    pub const ALL: [Self; 23] = {
         use Operation::*;
         [
             Put,
@@ -62,6 +62,7 @@ impl Operation {
             Usurp,
             RecoverLease,
             RecoverLease,
+            SetReplication,
             SetReplication,
             Append,
             Truncate,

@@ -12,6 +12,8 @@ impl User<'_> {
     pub(super) async fn set_replication(&self, path: &str) {
         let replication = self.world.plan.replication();
         tracing::info!("to {replication}");
+        let origins = self.world.model.borrow().files[path].origins.clone();
+        self.world.model.borrow_mut().note_replication(&origins, replication);
         self.world.model.borrow_mut().file(path).version = None;
         let outcome = self.judge(path, self.client.hdfs.set_replication(path, replication).await);
         let mut model = self.world.model.borrow_mut();
@@ -61,6 +63,7 @@ impl User<'_> {
         tracing::info!("with {source}");
         let [mut head, tail] =
             [target, &source].map(|it| self.world.model.borrow_mut().release(it));
+        self.world.model.borrow_mut().note_replication(&tail.origins, head.replication);
         let joined = self.client.hdfs.concat(target, std::slice::from_ref(&source)).await;
         match self.judge(target, joined) {
             Outcome::Done(()) => {

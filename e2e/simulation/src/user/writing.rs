@@ -25,6 +25,7 @@ impl User<'_> {
     pub(super) async fn create(&mut self, path: &str) {
         let (client, replication) = (self.writing_client(), self.world.plan.replication());
         let origins = vec![self.world.model.borrow_mut().number()];
+        self.world.model.borrow_mut().note_replication(&origins, replication);
         let options = CreateOptions { replication: Some(replication), ..Default::default() };
         let created = client.process.lend(client.hdfs.create(path, options)).await;
         if let Outcome::Done(file) = self.judge(path, created) {
