@@ -9,7 +9,7 @@ spec:
   terminationGracePeriodSeconds: 1
   containers:
     - name: client
-      image: howdah-java:0.1.0
+      image: howdah-java:0.2.0
       command: [sleep, infinity]
       env:
         - {name: HADOOP_CONF_DIR, value: /etc/hadoop/conf}

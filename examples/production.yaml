@@ -4,7 +4,7 @@ kind: HadoopCluster
 metadata:
   name: lake
 spec:
-  version: 0.1.0
+  version: 0.2.0
   topology:
     rackLabels: [topology.kubernetes.io/zone, example.com/rack]
   journalNodes:

@@ -1,7 +1,7 @@
 # Both images, from the root of the repository:
 #
-#   docker build -f images/Dockerfile --target howdah -t howdah:0.1.0 .
-#   docker build -f images/Dockerfile --target howdah-java -t howdah-java:0.1.0 .
+#   docker build -f images/Dockerfile --target howdah -t howdah:0.2.0 .
+#   docker build -f images/Dockerfile --target howdah-java -t howdah-java:0.2.0 .
 #
 # They are built from source. To use what you have built already, add either or both of:
 #

@@ -2,6 +2,6 @@ apiVersion: v2
 name: howdah-cluster
 description: A HadoopCluster and its task groups. Needs the howdah-operator chart.
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.33.0-0"

@@ -52,6 +52,10 @@ pub fn target_dir(sh: &Shell) -> PathBuf {
 
 /// Returns the images' names.
 pub fn build(sh: &Shell, binary: &Path) -> Result<[String; 2]> {
+    build_from(sh, &sh.current_dir(), binary, VERSION)
+}
+
+pub fn build_from(sh: &Shell, source: &Path, binary: &Path, version: &str) -> Result<[String; 2]> {
     let mut contexts = vec![];
     if runs_in_the_images(sh) {
         let folder = sh.create_dir(target_dir(sh).join("image"))?;
@@ -64,9 +68,10 @@ pub fn build(sh: &Shell, binary: &Path) -> Result<[String; 2]> {
     }
     let contexts = &contexts;
     let [daemons, java] = ["howdah", "howdah-java"].map(|name| {
-        let tag = format!("{name}:{VERSION}");
-        let build = cmd!(sh, "docker build --quiet --network=host --file images/Dockerfile");
-        build.args(contexts).args(["--target", name, "--tag", &tag, "."]).run().map(|()| tag)
+        let tag = format!("{name}:{version}");
+        let build =
+            cmd!(sh, "docker build --quiet --network=host --file {source}/images/Dockerfile");
+        build.args(contexts).args(["--target", name, "--tag", &tag]).arg(source).run().map(|()| tag)
     });
     Ok([daemons?, java?])
 }

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::images::{self, Binary};
+use crate::{
+    images::{self, Binary},
+    previous,
+};
 
 const UP_CLUSTER: &str = "howdah";
 const E2E_CLUSTER: &str = "howdah-e2e";
@@ -34,6 +37,8 @@ enum Suite {
     Install,
     /// Scaling, drains, rolling changes, task groups and deletion, under a live writer
     Operations,
+    /// From the previous release to this one and back, under a live writer
+    Upgrade,
     /// Zones, nodes, volumes and the API server fail under a live writer
     Faults,
     /// Stock MapReduce and Spark programs, and where maps run
@@ -54,6 +59,7 @@ impl Suite {
         match self {
             Self::Install => ("install", Nodes::FiveWorkers),
             Self::Operations => ("operations", Nodes::FiveWorkers),
+            Self::Upgrade => ("upgrade", Nodes::FiveWorkers),
             Self::Faults => ("outages", Nodes::FiveWorkers),
             Self::Yarn => ("programs", Nodes::FiveWorkers),
             Self::Load => ("load", Nodes::FiveWorkers),
@@ -89,8 +95,11 @@ pub fn up(sh: &Shell, Up { binary }: Up) -> Result<()> {
 }
 
 pub fn e2e(sh: &Shell, E2e { binary, mut suites, keep, filters }: E2e) -> Result<()> {
+    // First, as it leaves its own binary in the build folder.
+    let previous = suites.contains(&Suite::Upgrade).then(|| previous::build(sh)).transpose()?;
     let binary = binary.get(sh)?;
-    let images = images::build(sh, &binary)?;
+    let images: Vec<_> =
+        images::build(sh, &binary)?.into_iter().chain(previous.into_iter().flatten()).collect();
     // The tests drain nodes and delete namespaces, so they must never see the user's own clusters.
     sh.set_var("KUBECONFIG", images::target_dir(sh).join("e2e-kubeconfig"));
     sh.set_var("HOWDAH_BINARY", binary);

@@ -5,6 +5,7 @@ mod compat;
 mod fuzz;
 mod images;
 mod kind;
+mod previous;
 mod sabotage;
 mod simulate;
 

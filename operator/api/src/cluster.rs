@@ -55,7 +55,7 @@ use crate::{
     "message": "authentication and wireEncryption can change only while the cluster is stopped",
 }]))]
 pub struct ClusterSpec {
-    /// The Howdah version to run. Omitted: the operator's when the cluster was created.
+    /// The Howdah version to run. Omitted: the last that all its pods have run, or for a new cluster the operator's.
     #[schemars(pattern("^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"))]
     pub version: Option<String>,
     /// Images to run in place of the version's own.

@@ -24,6 +24,8 @@ pub struct ClusterStatus {
     pub cluster_id: Option<String>,
     /// The Howdah version that the cluster runs, or is moving to.
     pub version: Option<String>,
+    /// The last version that every pod has run. It holds while `spec.version` is omitted.
+    pub pinned_version: Option<String>,
     /// How users prove who they are: Kubernetes, Kerberos, or None.
     pub authentication: Authentication,
     /// Whether clients' traffic is encrypted.
@@ -38,6 +40,14 @@ pub struct ClusterStatus {
     pub hdfs: Option<HdfsStatus>,
     /// From the active ResourceManager. Absent while there is none.
     pub yarn: Option<YarnStatus>,
+}
+
+impl ClusterStatus {
+    /// The version to run if the spec names none. Until the first rest, it is the one that formatted the cluster.
+    pub fn pin(&self) -> Option<&str> {
+        let formatted_by = self.cluster_id.as_ref().and(self.version.as_deref());
+        self.pinned_version.as_deref().or(formatted_by)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -33,9 +33,12 @@ impl Steps<'_> {
                 let patch = json!({"metadata": {"labels": labels}});
                 kubernetes.patch(&Key::new(Kind::Node, "", node), &patch).await?;
             }
-            Step::Retain { volume, cluster_id } => {
+            Step::Retain { volume, cluster_id, version } => {
                 kubernetes
-                    .patch(&Key::new(Kind::Volume, "", volume), &self.retention(cluster_id))
+                    .patch(
+                        &Key::new(Kind::Volume, "", volume),
+                        &self.retention(cluster_id, version),
+                    )
                     .await?;
             }
             Step::Reclaim(volume) => {
@@ -89,7 +92,7 @@ impl Steps<'_> {
         Ok(None)
     }
 
-    fn retention(&self, cluster_id: &Option<String>) -> Value {
+    fn retention(&self, cluster_id: &Option<String>, version: &Option<String>) -> Value {
         let names = &self.model.names;
         let journal_nodes = self.observation.cluster.spec.journal_nodes.replicas.to_string();
         json!({
@@ -97,6 +100,7 @@ impl Steps<'_> {
                 "labels": {names::CLUSTER_NAMESPACE: names.namespace, names::INSTANCE: names.cluster},
                 "annotations": {
                     names::CLUSTER_ID: cluster_id,
+                    names::PINNED_VERSION: version,
                     names::JOURNAL_NODES: cluster_id.as_ref().map(|_| journal_nodes),
                 },
             },

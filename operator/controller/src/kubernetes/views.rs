@@ -231,6 +231,7 @@ pub struct Volume {
     pub retained: bool,
     pub cluster_id: Option<String>,
     pub journal_nodes: Option<u32>,
+    pub version: Option<String>,
     pub size: String,
     pub class: String,
     pub created_ms: u64,
@@ -250,6 +251,7 @@ impl View for Volume {
                 .annotations()
                 .get(names::JOURNAL_NODES)
                 .and_then(|it| it.parse().ok()),
+            version: object.annotations().get(names::PINNED_VERSION).cloned(),
             size: text(&spec["capacity"]["storage"])?,
             class: text(&spec["storageClassName"]).unwrap_or_default(),
             created_ms: created_ms(&object),

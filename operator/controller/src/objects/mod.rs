@@ -9,7 +9,9 @@ mod security;
 pub mod settings;
 mod workers;
 
-use howdah_api::{ClusterSpec, DEFAULT_HOST_PATH, HadoopCluster, manifest::FieldError};
+use howdah_api::{
+    ClusterSpec, ClusterStatus, DEFAULT_HOST_PATH, HadoopCluster, manifest::FieldError,
+};
 use howdah_runtime::{Role, VERSION};
 use kube::Resource;
 use serde_json::{Value, json};
@@ -95,7 +97,7 @@ impl<'a> Cluster<'a> {
     pub fn new(cluster: &'a HadoopCluster, installation: &'a Installation) -> Self {
         let spec = &cluster.spec;
         let names = Names::of(cluster);
-        let pinned = cluster.status.as_ref().and_then(|status| status.version.as_deref());
+        let pinned = cluster.status.as_ref().and_then(ClusterStatus::pin);
         let version = spec.version.as_deref().or(pinned).unwrap_or(VERSION).to_owned();
         let image = |given: &Option<String>, repository| {
             given.clone().unwrap_or_else(|| format!("{repository}:{version}"))

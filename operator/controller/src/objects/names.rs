@@ -25,6 +25,7 @@ pub const REVISION: &str = "howdah.dev/revision";
 pub const DRAINING_SINCE: &str = "howdah.dev/draining-since";
 /// On retained volumes: the cluster that they belong to, and its number of JournalNodes.
 pub const CLUSTER_ID: &str = "howdah.dev/cluster-id";
+pub const PINNED_VERSION: &str = "howdah.dev/version";
 pub const JOURNAL_NODES: &str = "howdah.dev/journal-nodes";
 /// Users set this on a Node that will return with its disks, so that a drain moves no data.
 pub const REBOOT: &str = "howdah.dev/reboot";

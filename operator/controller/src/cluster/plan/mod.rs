@@ -11,12 +11,13 @@ mod release;
 mod simulation;
 mod status;
 mod tasks;
+mod version;
 mod volumes;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use howdah_api::{
-    ClusterSpec, ClusterStatus, CoreNode, HadoopCluster, HadoopTaskGroup, TaskGroupStatus,
+    ClusterSpec, ClusterStatus, CoreNode, HadoopCluster, HadoopTaskGroup, READY, TaskGroupStatus,
     manifest::FieldError,
 };
 use howdah_runtime::{
@@ -109,6 +110,7 @@ pub enum Step {
     Retain {
         volume: String,
         cluster_id: Option<String>,
+        version: Option<String>,
     },
     /// Binds a retained volume to a new claim of its old name.
     Reclaim(Arc<Volume>),
@@ -178,11 +180,18 @@ pub fn plan(
             None
         }
         Ok(_) if seen.spec.paused => None,
+        Ok(_) if version::is_being_taken_back(&seen) => {
+            out.wait("the version of the retained volumes to be recorded");
+            None
+        }
         Ok(_) if seen.spec.stopped => Some(stop(&seen, &mut out)),
         Ok(blueprint) => Some(run(&seen, blueprint, &mut members, &mut out)),
     };
     let groups = observation.groups.iter().map(|group| tasks::status(&seen, group)).collect();
-    let status = status::report(&seen, members, &mut out);
+    let mut status = status::report(&seen, members, &mut out);
+    let is_at_rest = workloads.is_some() && out.waits.is_empty() && status.conditions.holds(READY);
+    status.pinned_version =
+        if is_at_rest { status.version.clone() } else { version::pinned(&seen) };
     let has_daemons = observation.pods.iter().any(|pod| pod.ip.is_some());
     let pace = if !has_daemons || !observation.failures.is_empty() {
         AT_REST

@@ -86,6 +86,7 @@ pub(super) fn report(seen: &Seen, mut members: Vec<CoreNode>, out: &mut Draft) -
         waiting_for: out.waits.clone(),
         cluster_id: seen.cluster_id(),
         version: Some(seen.cluster.version.clone()),
+        pinned_version: None,
         authentication: seen.spec.security.authentication,
         wire_encryption: seen.spec.security.wire_encryption,
         replicas: members.len() as u32,

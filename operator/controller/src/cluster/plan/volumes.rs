@@ -25,9 +25,14 @@ pub(super) fn keep(seen: &Seen, out: &mut Draft) -> Vec<bool> {
 
 pub(super) fn retain(seen: &Seen, out: &mut Draft) {
     let cluster_id = seen.cluster_id();
+    let formatted_by = || cluster_id.as_ref().map(|_| seen.cluster.version.clone());
+    let version = super::version::pinned(seen).or_else(formatted_by);
     for name in seen.observation.claims.iter().filter_map(|claim| claim.volume.as_ref()) {
-        if !volume(seen, name).is_some_and(|it| it.retained && it.cluster_id == cluster_id) {
-            out.steps.push(Step::Retain { volume: name.clone(), cluster_id: cluster_id.clone() });
+        let is_marked =
+            |it: &Volume| it.retained && it.cluster_id == cluster_id && it.version == version;
+        if !volume(seen, name).is_some_and(is_marked) {
+            let (volume, cluster_id, version) = (name.clone(), cluster_id.clone(), version.clone());
+            out.steps.push(Step::Retain { volume, cluster_id, version });
         }
     }
 }

@@ -198,3 +198,22 @@ fn a_paused_cluster_is_left_alone() {
     let plan = world.round(WHOLE_ROUND);
     assert!(plan.steps.is_empty() && plan.workloads.is_none());
 }
+
+#[test]
+fn a_version_that_never_ran_is_forgotten_when_it_is_removed() {
+    let mut world = running();
+    let version_after = |world: &mut World, version: Option<&str>| {
+        world.edit(|spec| spec.version = version.map(Into::into));
+        come_to_rest(world).status.version
+    };
+    assert_eq!(version_after(&mut world, Some("7.0.0")).unwrap(), "7.0.0");
+    world.edit(|spec| spec.version = Some("7.0.O".into()));
+    world.round(WHOLE_ROUND);
+    assert_eq!(version_after(&mut world, None).unwrap(), "7.0.0");
+
+    // The cluster is deleted and applied again, which leaves only its volumes.
+    world.cluster.status = None;
+    let first = world.round(WHOLE_ROUND);
+    assert!(first.workloads.is_none() && first.steps.is_empty());
+    assert_eq!(first.status.pinned_version.unwrap(), "7.0.0");
+}

@@ -194,11 +194,17 @@ impl World {
                 labels.remove(&label);
                 labels.extend(core.then(|| (label, "true".into())));
             }
-            Step::Retain { volume, cluster_id } => {
+            Step::Retain { volume, cluster_id, version } => {
                 let (name, cluster_id) = (volume.clone(), cluster_id.clone());
                 self.volumes.insert(
                     volume.clone(),
-                    Volume { name, retained: true, cluster_id, ..Volume::default() },
+                    Volume {
+                        name,
+                        retained: true,
+                        cluster_id,
+                        version: version.clone(),
+                        ..Volume::default()
+                    },
                 );
             }
             Step::Format => drop(self.id.get_or_insert_with(ClusterId::random)),
