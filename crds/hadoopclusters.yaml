@@ -808,7 +808,7 @@ spec:
                     type: integer
                 type: object
               version:
-                description: "The Howdah version to run. Omitted: the operator's when the cluster was created."
+                description: "The Howdah version to run. Omitted: the last that all its pods have run, or for a new cluster the operator's."
                 pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$
                 type: string
               yarn:
@@ -1028,6 +1028,11 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this describes.
                 type: integer
+              pinnedVersion:
+                description: >-
+                  The last version that every pod has run. It holds while `spec.version` is
+                  omitted.
+                type: string
               replicas:
                 description: How many nodes hold data.
                 minimum: 0.0

@@ -131,6 +131,7 @@ impl Sources<'_> {
                 (donor.length, self.failure) = (0, Some(error));
             }
         }
+        patch.splice();
         let Some(gap) = patch.gap() else { return Ok(patch) };
         if let Some(failure) = self.failure.take() {
             return Err(failure);
@@ -196,6 +197,8 @@ struct Patch {
     start: u64,
     bytes: Vec<u8>,
     is_filled: Vec<bool>,
+    /// The chunks that failed: where each starts, its bytes and its checksum.
+    bad: Vec<(u64, Vec<u8>, Vec<u8>, Checksums)>,
     /// Those of its sources. All replicas of a block must have the same, for a file's checksum.
     checksums: Checksums,
 }
@@ -204,7 +207,13 @@ impl Patch {
     fn new(range: Range<u64>) -> Self {
         let size = (range.end - range.start) as usize;
         let (bytes, is_filled) = (vec![0; size], vec![false; size]);
-        Self { start: range.start, bytes, is_filled, checksums: Checksums::DEFAULT }
+        Self {
+            start: range.start,
+            bytes,
+            is_filled,
+            bad: Vec::new(),
+            checksums: Checksums::DEFAULT,
+        }
     }
 
     fn end(&self) -> u64 {
@@ -233,12 +242,32 @@ impl Patch {
         }
     }
 
+    /// A chunk may have grown after other replicas were left behind. Their start of it and a bad
+    /// replica's end can then be sound together.
+    fn splice(&mut self) {
+        for (at, mut chunk, sum, checksums) in std::mem::take(&mut self.bad) {
+            let places = (at..).map(|offset| offset.checked_sub(self.start).map(|it| it as usize));
+            for (byte, place) in chunk.iter_mut().zip(places) {
+                if let Some(place) = place.filter(|&place| self.is_filled.get(place) == Some(&true))
+                {
+                    *byte = self.bytes[place];
+                }
+            }
+            self.fill(at, &chunk, &sum, checksums);
+        }
+    }
+
     /// `offset` starts a chunk.
     fn fill(&mut self, offset: u64, data: &[u8], sums: &[u8], checksums: Checksums) {
         let chunks = data.chunks(checksums.chunk_bytes()).zip(sums.chunks(4));
         for (at, (chunk, sum)) in (offset..).step_by(checksums.chunk_bytes()).zip(chunks) {
             let (from, to) = (at.max(self.start), self.end().min(at + chunk.len() as u64));
-            if from < to && checksums.verify(chunk, sum).is_ok() {
+            if from >= to {
+                continue;
+            }
+            if checksums.verify(chunk, sum).is_err() {
+                self.bad.push((at, chunk.to_vec(), sum.to_vec(), checksums));
+            } else {
                 let here = (from - self.start) as usize..(to - self.start) as usize;
                 self.bytes[here.clone()]
                     .copy_from_slice(&chunk[(from - at) as usize..][..here.len()]);

@@ -305,3 +305,37 @@ async fn a_transfer_that_breaks_off_leaves_the_old_replica_and_no_false_witness(
     }
     assert_eq!((content(&pool, 1), pool.find(2, 0).is_ok()), (data(2000), false));
 }
+
+#[tokio::test]
+async fn a_disk_that_was_not_mounted_is_missed_at_later_starts_too() {
+    let (dir, store, pool) = fresh(&["a", "b"]).await;
+    let cluster = store.cluster_id().unwrap();
+    assert!(!store.lacks_disk());
+    drop((store, pool));
+    for _ in 0..2 {
+        let store = open(dir.path(), &["a", "mount-point"]).await.unwrap();
+        store.join(&cluster, POOL).unwrap();
+        assert!(store.lacks_disk());
+    }
+}
+
+#[tokio::test]
+async fn an_open_replica_outlives_its_header_and_a_bad_last_chunk_is_not_appended_to() {
+    let (dir, store, pool) = fresh(&["a"]).await;
+    write(&mut begin(&pool, 1, 5, Arrival::Write).await.unwrap(), 0..2000).unwrap();
+    store_block(&pool, 2, 700).await;
+    drop((store, pool));
+    for (file, position) in [("01/blk_1_5.open", 0), ("02/blk_2_5_700", 4096 + 600)] {
+        let path = dir.path().join("a/pools/BP-1").join(file);
+        fs::File::options()
+            .write(true)
+            .open(path)
+            .unwrap()
+            .write_all_at(&[0; 64], position)
+            .unwrap();
+    }
+    let pool = open(dir.path(), &["a"]).await.unwrap().pool(POOL).unwrap();
+    assert!(Writer::reopen(pool.clone(), 2, 5..=6, 700..=700).await.is_err());
+    assert!([1, 2].iter().all(|&id| pool.find(id, 5).unwrap().corrupt));
+    assert_eq!(content(&pool, 1), data(2000));
+}

@@ -5,7 +5,7 @@ use std::{fs, io, path::Path, sync::Arc};
 use super::{
     Pool, blocking,
     file::ReplicaFile,
-    header::{Header, Mark},
+    header::Mark,
     index::{Replica, State},
     name::{Kind, Name},
     repair::{Repair, repair},
@@ -91,16 +91,11 @@ pub(super) fn examine(path: &Path, name: Name, volume: u16) -> io::Result<Option
     let mut file = match ReplicaFile::open(path, name.id, true) {
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            // A header that never reached the disk is all zeros. Any other has rotted.
-            let file = ReplicaFile::salvage(path, name.id, 0)?;
-            let is_rot = file.read_up_to(0, Header::BYTES as u64)?.iter().any(|&byte| byte != 0);
-            let end = Mark { length: file.stored_length()?, tail_crc: 0 };
-            let found = Replica {
-                corrupt: true,
-                synced: 0,
-                ..replica(name.generation, end, State::Interrupted)
-            };
-            return Ok((is_rot && name.kind == Kind::Open).then_some(found));
+            // A header that never reached the disk looks like one that the disk has lost.
+            let length = ReplicaFile::salvage(path, name.id, 0)?.stored_length()?;
+            let found = replica(name.generation, Mark { length, tail_crc: 0 }, State::Interrupted);
+            let may_matter = length > 0 && name.kind == Kind::Open;
+            return Ok(may_matter.then_some(Replica { corrupt: true, synced: 0, ..found }));
         }
         opened => opened?,
     };

@@ -24,6 +24,7 @@ use std::{
     },
 };
 
+use howdah_host::clock::now_ms;
 pub use howdah_host::task::blocking;
 use howdah_runtime::{ClusterId, settings};
 use parking_lot::{Mutex, RwLock};
@@ -37,13 +38,16 @@ pub use self::{
     writer::{Arrival, Writer},
 };
 
+/// How long after an empty disk appears the DataNode allows that the real one may come back.
+const DOUBT_MS: u64 = 30 * 24 * 3_600_000;
+
 /// Its methods block on the disk, but for those that only look and those that are async.
 pub struct Store {
     pub uuid: String,
     volumes: Arc<[Volume]>,
     unopened_volumes: usize,
-    /// A disk was empty at the start, beside others that were not. It may be new, or not mounted.
-    had_blank_volume: bool,
+    /// When a disk was last found empty beside others that were not. It may be new, or not mounted.
+    blank_seen_ms: u64,
     is_stamped: AtomicBool,
     pools: RwLock<BTreeMap<String, Arc<Pool>>>,
     /// Held while the disks are stamped or given a new pool.
@@ -109,11 +113,17 @@ impl Store {
         for volume in volumes.iter().filter(|volume| matches!(volume.uuid(), Ok(None))) {
             let _ = volume.after_sync(volume.set_uuid(&uuid));
         }
+        if has_blank && cluster_id.is_some() {
+            // The empty disk is stamped next, so a later start could not tell.
+            volumes.iter().for_each(|it| _ = it.after_sync(it.set_blank_seen(now_ms())));
+        }
+        let blank_seen_ms = volumes.iter().filter_map(|it| it.blank_seen_ms().ok()).max();
+        let just_now = (has_blank && cluster_id.is_some()).then(now_ms);
         let store = Self {
             uuid,
             volumes: volumes.into(),
             unopened_volumes,
-            had_blank_volume: has_blank && cluster_id.is_some(),
+            blank_seen_ms: blank_seen_ms.max(just_now).unwrap_or(0),
             is_stamped: AtomicBool::new(false),
             pools: RwLock::default(),
             cluster_id: Mutex::new(cluster_id),
@@ -198,7 +208,7 @@ impl Store {
 
     /// Whether it may have had replicas that it cannot see now.
     pub fn lacks_disk(&self) -> bool {
-        self.had_blank_volume || self.failed_volumes() > 0
+        now_ms() < self.blank_seen_ms + DOUBT_MS || self.failed_volumes() > 0
     }
 
     pub fn measure(&self, number: usize) {

@@ -23,6 +23,7 @@ use super::{
 const IDENTITY: Format = Format { magic: *b"HWDHDNID", version: 1 };
 const EPOCH: Format = Format { magic: *b"HWDHEPCH", version: 1 };
 const PROGRESS: Format = Format { magic: *b"HWDHPROG", version: 1 };
+const BLANK: Format = Format { magic: *b"HWDHBLNK", version: 1 };
 /// Replicas that were set aside leave this much free, or a twentieth of the disk if that is less.
 const HEADROOM_BYTES: u64 = 8 << 30;
 
@@ -66,6 +67,16 @@ impl Volume {
     pub fn uuid(&self) -> io::Result<Option<String>> {
         let bytes = unless_damaged(IDENTITY.read(&self.path().join("datanode")))?;
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// When the DataNode last started with an empty disk beside this one, or 0.
+    pub fn blank_seen_ms(&self) -> io::Result<u64> {
+        let bytes = unless_damaged(BLANK.read(&self.path().join("blank-seen")))?;
+        Ok(bytes.unwrap_or_default().try_into().map_or(0, u64::from_le_bytes))
+    }
+
+    pub fn set_blank_seen(&self, ms: u64) -> io::Result<()> {
+        BLANK.write(&self.path().join("blank-seen"), &ms.to_le_bytes())
     }
 
     /// A damaged stamp is written again from the name of a pool, which holds the cluster's id.

@@ -141,7 +141,16 @@ impl Writer {
         if replica.corrupt {
             return Err(super::damaged("the replica is corrupt"));
         }
-        let file = pool.open(id, &replica, true)?;
+        // A last chunk that is bad must not grow, or no replica would have all of it.
+        let opened = pool.open(id, &replica, true).and_then(|file| {
+            file.mark_at(replica.length)?;
+            Ok(file)
+        });
+        let file = opened.inspect_err(|error| {
+            if error.kind() == io::ErrorKind::InvalidData {
+                pool.index.lock().mark_corrupt(id);
+            }
+        })?;
         let (volume, name, written_back) = (replica.volume, replica.name(id), replica.length);
         let mut writer =
             Self { pool, file, volume, name, name_is_durable: false, written_back, claim };

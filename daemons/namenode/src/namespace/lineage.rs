@@ -13,6 +13,11 @@ impl Blocks {
         let generation = self.all[block].generation;
         self.lineages.get(&block).map_or(generation, |it| it.oldest_generation.min(generation))
     }
+
+    /// How much of an open block is older than the append that opened it, and so was synced for certain.
+    pub fn finished_length(&self, block: BlockHandle) -> u64 {
+        self.lineages.get(&block).map_or(0, |it| it.finished_length)
+    }
 }
 
 impl Namespace {
@@ -21,14 +26,14 @@ impl Namespace {
         let before = self.blocks.all[block];
         let lease = before.file.and_then(|file| self.lease(file));
         let is_recovered = lease.is_some_and(|lease| lease.holder == RECOVERY);
-        let plain = Lineage { oldest_generation: before.generation, cut_through: 0 };
+        let plain = Lineage { oldest_generation: before.generation, ..Lineage::default() };
         let mut lineage = self.blocks.lineages.get(&block).copied().unwrap_or(plain);
         match (before.is_under_construction, state.pipeline.is_some()) {
             (false, true) => {
                 let lost_through = self.blocks.losses.last().map_or(0, |loss| loss.through);
                 let spoilt_through = lineage.cut_through.max(lost_through);
                 lineage.oldest_generation = lineage.oldest_generation.max(spoilt_through + 1);
-                lineage.cut_through = 0;
+                (lineage.cut_through, lineage.finished_length) = (0, before.length);
             }
             // Only the replicas that a recovery has cut take its generation.
             (true, true) if is_recovered && state.generation > before.generation => {
@@ -39,7 +44,10 @@ impl Namespace {
             }
             _ => {}
         }
-        if lineage == (Lineage { oldest_generation: state.generation, cut_through: 0 }) {
+        if state.pipeline.is_none() {
+            lineage.finished_length = 0;
+        }
+        if lineage == (Lineage { oldest_generation: state.generation, ..Lineage::default() }) {
             self.blocks.lineages.remove(&block);
         } else {
             self.blocks.lineages.insert(block, lineage);

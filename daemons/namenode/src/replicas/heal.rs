@@ -257,7 +257,11 @@ impl Replicas {
     }
 
     /// The nodes that have some of a finished block's bytes, and how many; the good ones first.
-    fn donors(&self, namespace: &Namespace, block: BlockHandle) -> Vec<(NodeIndex, u64)> {
+    pub(super) fn donors(
+        &self,
+        namespace: &Namespace,
+        block: BlockHandle,
+    ) -> Vec<(NodeIndex, u64)> {
         let (lineage, length) =
             (self.lineage(namespace, block), namespace.blocks.get(block).length);
         let others = (self.others_of(namespace.blocks.id(block)).iter())

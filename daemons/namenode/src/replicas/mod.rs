@@ -67,6 +67,8 @@ pub(crate) struct Replicas {
     needs: Needs,
     sweep: Sweep,
     recoveries: HashMap<BlockId, Recovery>,
+    /// How many more may begin before the next tick.
+    recovery_room: usize,
     healing: Healing,
     watches: BTreeMap<BlockHandle, Watch>,
     watched_at: Instant,
@@ -125,6 +127,7 @@ impl Replicas {
             needs: Needs::default(),
             sweep: Sweep::default(),
             recoveries: HashMap::default(),
+            recovery_room: 0,
             healing: Healing::default(),
             watches: BTreeMap::new(),
             watched_at: now,
@@ -184,6 +187,7 @@ impl Replicas {
         if !self.is_in_charge() {
             return false;
         }
+        self.count_recovery_room(now);
         let is_sweeping = self.sweep_slice(namespace, now);
         if may_command {
             self.repair_slice(namespace, now);

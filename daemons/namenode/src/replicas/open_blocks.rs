@@ -105,7 +105,11 @@ impl Replicas {
                 .filter(|it| it.1.is_some_and(|it| !it.in_doubt))
                 .map(|it| it.0)
                 .collect();
-            let certain = found.iter().map(|it| it.synced).max().unwrap_or(0).min(length);
+            let certain = found
+                .iter()
+                .map(|it| it.synced)
+                .fold(namespace.blocks.finished_length(block), u64::max)
+                .min(length);
             let least = if self.absent(namespace, block, &answered) == Absent::Expected {
                 length
             } else {

@@ -10,7 +10,7 @@ use howdah_runtime::control::hdfs::{
 use super::{
     Liveness, NodeIndex, OtherState, Replicas, block_id,
     nodes::DEAD_AFTER,
-    verdict::{Absent, Verdict, Witness, judge},
+    verdict::{Absent, Known, Verdict, Witness, judge},
 };
 use crate::namespace::{BlockHandle, BlockId, Namespace};
 
@@ -21,6 +21,8 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_DOUBLINGS: u32 = 6;
 /// A truncation tries so often to give its block two replicas, before it makes do with one.
 const TRUNCATION_ATTEMPTS: u32 = 3;
+/// Each has its replicas read through, and thousands of leases can expire together.
+const MAX_AT_WORK: usize = 256;
 
 pub(super) struct Recovery {
     generation: u64,
@@ -76,10 +78,23 @@ impl Replicas {
             recovery_generation: generation,
         };
         self.outbox.extend(nodes.iter().map(|&node| (node, Command::BeginRecovery(begin))));
+        self.recovery_room = self.recovery_room.saturating_sub(1);
         let step = Step::Asking(nodes.into_iter().map(|node| (node, None)).collect());
         let (began, attempts) =
             self.recoveries.get(&id).map_or((now, 0), |it| (it.began, it.attempts + 1));
         self.recoveries.insert(id, Recovery { generation, began, attempts, since: now, step });
+    }
+
+    /// Those that only wait for a node that is away or slow take no room, or they would starve the rest.
+    pub(super) fn count_recovery_room(&mut self, now: Instant) {
+        let is_at_work = |recovery: &&Recovery| match &recovery.step {
+            _ if now >= recovery.since + FIRST_TIMEOUT => false,
+            Step::Asking(answers) => answers.iter().any(|(_, answer)| answer.is_none()),
+            Step::Finishing { .. } => true,
+            Step::Over => false,
+        };
+        self.recovery_room =
+            MAX_AT_WORK.saturating_sub(self.recoveries.values().filter(is_at_work).count());
     }
 
     pub fn on_recovery_replica(&mut self, node: NodeIndex, answer: RecoveryReplica) {
@@ -136,6 +151,7 @@ impl Replicas {
                     Recovered::Provisional { length }
                 }
                 true => Recovered::NotYet,
+                false if self.recovery_room == 0 => Recovered::NotYet,
                 false => Recovered::NeedsGeneration,
             };
         };
@@ -257,14 +273,14 @@ impl Replicas {
         let answered: Vec<_> = answers.iter().map(|&(node, _)| node).collect();
         let (state, absent) =
             (namespace.blocks.get(block), self.absent(namespace, block, &answered).min(blind));
-        judge(
-            state.generation,
-            state.length,
-            self.lineage(namespace, block),
-            &witnesses,
-            absent,
-            self.healing.hopeless.contains(&block),
-        )
+        let known = Known {
+            generation: state.generation,
+            length: state.length,
+            was_finished: namespace.blocks.finished_length(block) > 0,
+            lineage: self.lineage(namespace, block),
+            is_beyond_repair: self.healing.hopeless.contains(&block),
+        };
+        judge(known, &witnesses, absent)
     }
 
     pub(super) fn absent(

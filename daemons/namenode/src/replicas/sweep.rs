@@ -96,6 +96,10 @@ impl Replicas {
             .iter()
             .filter(is_safe)
             .count();
+        // With no good replica, any other may be what the block is rebuilt from.
+        if holders.is_empty() && !self.healing.hopeless.contains(&block) {
+            holders.extend(self.donors(namespace, block).into_iter().map(|(node, _)| node));
+        }
         let full = namespace.replication_of(block).min(nodes.census.serving).max(1);
         holders.retain(|node| match nodes[*node].intent {
             Intent::Serve => false,

@@ -7,7 +7,7 @@
 //! | A sound replica whose node has not restarted since | All that was acknowledged | Its length, at once |
 //! | Sound replicas of restarted nodes, and the whole pipeline has answered | All that is left | The longest |
 //! | The same, but the rest of the pipeline is dead | All that was synced | The longest, provisionally |
-//! | A node of the pipeline that has all its disks and no replica | That nothing was synced | Empty |
+//! | A node of the pipeline that has all its disks and no replica | That nothing was synced | Empty, unless the NameNode knows better |
 //! | Only corrupt replicas | Nothing, until one is rebuilt | If none can be, the shortest, provisionally |
 //! | Only replicas from outside the pipeline, or none | Nothing | Provisionally, once the pipeline's disks are gone |
 //!
@@ -52,15 +52,20 @@ pub(super) enum Verdict {
     },
 }
 
-/// `generation` and `known_length` are the NameNode's.
-pub(super) fn judge(
-    generation: u64,
-    known_length: u64,
-    lineage: Generations,
-    witnesses: &[Witness],
-    absent: Absent,
-    is_beyond_repair: bool,
-) -> Verdict {
+/// What the NameNode knows of the block.
+pub(super) struct Known {
+    pub generation: u64,
+    /// As its writer or a snapshot has told. Some of it may only have been flushed.
+    pub length: u64,
+    /// Some of it was in a closed file.
+    pub was_finished: bool,
+    pub lineage: Generations,
+    /// A rebuild has found a chunk that is sound nowhere.
+    pub is_beyond_repair: bool,
+}
+
+pub(super) fn judge(known: Known, witnesses: &[Witness], absent: Absent) -> Verdict {
+    let Known { generation, length: known_length, was_finished, lineage, is_beyond_repair } = known;
     let current = |pick: fn(&RecoveryReplica) -> Option<Replica>| {
         witnesses.iter().filter(|it| it.is_in_pipeline).filter_map(move |witness| {
             let replica = pick(&witness.answer)?;
@@ -71,6 +76,7 @@ pub(super) fn judge(
     };
     let sound = || current(|answer| answer.replica);
     let agreed = |length| match length {
+        0 if was_finished => Verdict::Provisional { length: known_length },
         0 => Verdict::Empty,
         _ => {
             let nodes =
@@ -100,13 +106,16 @@ pub(super) fn judge(
         let RecoveryReplica { replica, corrupt, lacks_disk, .. } = it.answer;
         it.is_in_pipeline && replica.is_none() && corrupt.is_none() && !lacks_disk
     };
+    // Against bytes that the NameNode was told of, it takes the word of the whole pipeline.
+    let is_unsynced =
+        witnesses.iter().any(has_none) && (known_length == 0 || absent == Absent::Nobody);
     let provisional = |length: u64| Verdict::Provisional { length: length.max(1) };
     match (sound().map(|(.., held)| held).max(), corrupt) {
         (Some(length), _) if absent == Absent::Nobody || length == 0 => agreed(length),
         (Some(length), _) => provisional(length),
         (_, Some(length)) if is_beyond_repair => provisional(length),
         (_, Some(_)) => Verdict::Wait,
-        _ if outside.is_none() && witnesses.iter().any(has_none) => Verdict::Empty,
+        _ if outside.is_none() && is_unsynced => agreed(0),
         _ if absent == Absent::Dead => Verdict::Wait,
         // With at least one byte, the block shows as missing, and a read fails rather than ends early.
         _ => provisional(outside.unwrap_or(known_length)),

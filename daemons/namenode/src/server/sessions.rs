@@ -15,7 +15,8 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{NameNode, now};
 use crate::replicas::NodeIndex;
 
-const QUEUED_COMMANDS: usize = 4096;
+/// Above what one round can decide, such as a question about each of many open files.
+const QUEUED_COMMANDS: usize = 1 << 18;
 
 #[derive(Clone)]
 pub(super) struct Session {

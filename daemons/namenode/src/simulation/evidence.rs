@@ -148,3 +148,31 @@ fn a_need_that_the_nodes_have_outrun_is_weighed_again() {
     state.replicas.repair(&state.namespace, block, now);
     assert_eq!(state.replicas.count(Need::Urgent), 1);
 }
+
+#[test]
+fn bytes_that_were_in_a_closed_file_are_never_dropped_as_unwritten() {
+    let mut world = World::new(5, 3);
+    world.write("/wal", None, (3, 40), true).unwrap();
+    let file = world.change(User::SYSTEM, |it| it.append("/wal", "writer", false)).unwrap();
+    world.write("/wal", Some(file), (0, 10), false).unwrap();
+    let held = world.data_nodes[0].replicas.values().next().copied().unwrap();
+    world.data_nodes.iter_mut().for_each(|node| node.remove(held.block.unwrap().id));
+    assert_eq!(world.recovered(MINUTE), Some(50));
+    assert_eq!(world.active().replicas.count(Need::Missing), 1);
+    world.data_nodes[0].store(held);
+    world.run_for(MINUTE);
+    assert_eq!(world.holders(world.finished_blocks()[0].1), [0, 1, 2]);
+}
+
+#[test]
+fn many_recoveries_take_turns() {
+    let mut world = World::new(6, 3);
+    (0..600).for_each(|file| world.write(&format!("/f{file}"), None, (3, 10), false).unwrap());
+    for file in 0..600 {
+        world.change(User::SYSTEM, |change| change.recover_lease(&format!("/f{file}"))).unwrap();
+    }
+    let state = &mut world.name_nodes[0];
+    assert_eq!(state.replicas.take_commands(&state.namespace).len(), 3 * 256);
+    world.run_for(MINUTE);
+    assert_eq!(world.active().namespace.leases().count(), 0);
+}
