@@ -1,12 +1,12 @@
 //! Carries out a NameNode's orders, each as a task of its own.
 
-use std::{io, sync::Arc};
+use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use howdah_host::task::spawn;
 use howdah_runtime::control::hdfs::{
     data_node_message::Body as Up, name_node_message::Body as Down, *,
 };
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
     DataNode,
@@ -15,6 +15,9 @@ use crate::{
     session::Outbox,
     store::{Authority, Pool, blocking},
 };
+
+/// Work that takes longer goes on without its slot, so that one hung disk cannot hold them all.
+const SLOT_TIME: Duration = Duration::from_mins(1);
 
 /// Verifications, rebuilds and revivals each read whole blocks, and share the disks with clients.
 pub fn inspection_slots() -> Semaphore {
@@ -52,8 +55,10 @@ impl Order {
                 failure(block, node.copier.copy(pool.clone(), order).await).map(Up::CopyFailed)
             }
             Down::Rebuild(order) => {
-                let (block, _slot) = (order.block, node.inspections.acquire().await);
-                let outcome = rebuild(&node.access, pool.clone(), authority.clone(), order).await;
+                let block = order.block;
+                let outcome = self
+                    .in_slot(rebuild(&node.access, pool.clone(), authority.clone(), order))
+                    .await;
                 failure(block, outcome).map(Up::RebuildFailed)
             }
             Down::BeginRecovery(order) => {
@@ -68,17 +73,20 @@ impl Order {
                 None
             }
             Down::Verify(Verify { block_id }) => {
-                let _slot = node.inspections.acquire().await;
-                let verified = pool.verify(block_id, &Pace::new(), 0).await;
+                let verified = self.in_slot(pool.verify(block_id, &Pace::new(), 0)).await;
                 pool.index.lock().report_on(block_id, verified);
                 None
             }
             Down::Revive(order) => {
                 for missing in order.blocks.into_iter().filter(|it| pool.may_revive(it)) {
                     // The NameNode asks again for as long as the block is missing.
-                    let (pool, _slot) = (pool.clone(), node.inspections.try_acquire().ok()?);
-                    if let Err(error) = blocking(move || pool.revive(missing)).await {
-                        tracing::warn!(block = ?missing.block, %error, "cannot take a replica back");
+                    if node.inspections.available_permits() == 0 {
+                        break;
+                    }
+                    let (pool, block) = (pool.clone(), missing.block);
+                    let revive = async { blocking(move || pool.revive(&missing)).await };
+                    if let Err(error) = self.in_slot(revive).await {
+                        tracing::warn!(?block, %error, "cannot take a replica back");
                     }
                 }
                 None
@@ -90,15 +98,22 @@ impl Order {
         }
     }
 
+    async fn in_slot<T>(&self, work: impl Future<Output = T>) -> T {
+        let (slot, mut work) = (self.node.inspections.acquire().await, pin!(work));
+        let early = timeout(SLOT_TIME, &mut work).await;
+        drop(slot);
+        match early {
+            Ok(outcome) => outcome,
+            Err(_) => work.await,
+        }
+    }
+
     async fn measure(&self, Measure { round, block_ids, syncs }: Measure) -> Measured {
         let mut measurements = Vec::with_capacity(block_ids.len());
         for block_id in block_ids {
             let is_unsynced = syncs && !self.pool.sync_acknowledged(block_id).await;
             let found = self.pool.index.lock().get(block_id);
-            let replica = found.filter(|_| !is_unsynced).map(|it| Replica {
-                block: Some(Block { length: it.synced, ..it.block(block_id) }),
-                ..it.message(block_id)
-            });
+            let replica = found.filter(|_| !is_unsynced).map(|it| it.synced_part(block_id));
             let in_doubt = replica.is_none() && (found.is_some() || self.node.store.lacks_disk());
             let corrupt_length = found.filter(|it| it.corrupt).map(|it| it.length);
             measurements.push(Measurement { block_id, replica, in_doubt, corrupt_length });

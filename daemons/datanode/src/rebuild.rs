@@ -58,7 +58,7 @@ async fn assemble(
     order: &Rebuild,
 ) -> io::Result<Writer> {
     let block @ Block { id, generation, length } = order.block.unwrap_or_default();
-    let lineage = order.lineage.unwrap_or_default();
+    let lineage = order.lineage.clone().unwrap_or_default();
     let own = own.filter(|own| lineage.contains(own.generation));
     let mut sources = Sources {
         access,

@@ -33,7 +33,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const STANDBY_PACE: Duration = Duration::from_millis(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// An order that rests on older knowledge than this is void. It is when a NameNode would call this node silent.
+/// An order to delete or replace a file that rests on older knowledge than this is void. It is when a NameNode would call this node silent.
 const ORDER_LIFETIME: Duration = Duration::from_secs(10);
 const MAX_ORDER_BYTES: usize = 64 << 20;
 
@@ -225,7 +225,9 @@ impl Session {
         let age = as_of_ms.map(|ms| self.began.elapsed().saturating_sub(Duration::from_millis(ms)));
         match body {
             Some(Down::ReportAgain(_)) => self.begin_report(),
-            Some(_) if age > Some(ORDER_LIFETIME) => return Err("an order came too late".into()),
+            Some(Down::Delete(_) | Down::Rebuild(_)) if age > Some(ORDER_LIFETIME) => {
+                return Err("an order came too late".into());
+            }
             Some(body) => {
                 let (node, pool, out) = (self.node.clone(), self.pool.clone(), self.out.clone());
                 let authority = Authority { epoch, session: ended.clone() };

@@ -5,7 +5,7 @@ use std::{fs, io, os::unix::fs::FileExt, path::Path, sync::Arc};
 use howdah_runtime::{
     ClusterId,
     control::hdfs::{
-        BeginRecovery, Block, FinishRecovery, Generations, MissingBlock, replica_change::Change,
+        BeginRecovery, Block, FinishRecovery, Lineage, MissingBlock, replica_change::Change,
     },
     settings::{Reserve, Volume},
 };
@@ -247,8 +247,7 @@ async fn what_the_system_discards_comes_back_after_a_restart_and_what_a_user_del
     let pool = store.pool(POOL).unwrap();
     let revives = |id| {
         let block = Some(Block { id, generation: 5, length: 9000 });
-        pool.revive(MissingBlock { block, lineage: Some(Generations { first: 5, last: 5 }) })
-            .unwrap();
+        pool.revive(&MissingBlock { block, lineage: Some(Lineage::default()) }).unwrap();
         pool.find(id, 0).is_ok()
     };
     assert!(revives(1) && !revives(2) && store.space().set_aside > 0);

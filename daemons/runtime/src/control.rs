@@ -31,6 +31,12 @@ impl hdfs::Generations {
     }
 }
 
+impl hdfs::Lineage {
+    pub fn contains(&self, generation: u64) -> bool {
+        generation >= self.first && !self.foreign.iter().any(|it| it.contains(generation))
+    }
+}
+
 impl hdfs::Progress {
     /// Takes in what another NameNode or DataNode knows.
     pub fn merge(&mut self, other: &Self) {

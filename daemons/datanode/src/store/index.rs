@@ -56,6 +56,11 @@ impl Replica {
         Name { id, generation: self.generation, kind }
     }
 
+    /// Of two files of one block, the one that ranks higher stays.
+    pub fn rank(&self) -> impl Ord + use<> {
+        (self.generation, !self.corrupt, self.state == State::Finalized, self.length)
+    }
+
     /// Whether two replicas of one block have the same path.
     pub fn shares_file(&self, other: &Self) -> bool {
         (self.volume, self.name(0)) == (other.volume, other.name(0))
@@ -68,6 +73,10 @@ impl Replica {
             State::Interrupted => ReplicaState::Interrupted,
         };
         control::Replica { block: Some(self.block(id)), state: state.into() }
+    }
+
+    pub fn synced_part(&self, id: i64) -> control::Replica {
+        Self { length: self.synced, ..*self }.message(id)
     }
 
     pub fn block(&self, id: i64) -> control::Block {

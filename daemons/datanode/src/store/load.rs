@@ -62,11 +62,9 @@ impl Pool {
                 fs::rename(path, self.path(number, found.name(name.id)))?;
             }
             // A crash can leave a replica beside the one that was to replace it.
-            let rank =
-                |r: &Replica| (r.generation, !r.corrupt, r.state == State::Finalized, r.length);
             let mut index = self.index.lock();
             let (kept, spare) = match index.get(name.id) {
-                Some(other) if rank(&other) > rank(&found) => (other, Some(found)),
+                Some(other) if other.rank() > found.rank() => (other, Some(found)),
                 other => (found, other),
             };
             index.put(name.id, kept);

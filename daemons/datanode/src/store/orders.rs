@@ -66,9 +66,8 @@ impl Pool {
         // Should the recovery leave it as it is, the NameNode must know that it is here.
         index.report_on(block_id, None);
         let found = index.get(block_id);
-        let [replica, corrupt] = [false, true].map(|is_corrupt| {
-            found.filter(|it| it.corrupt == is_corrupt).map(|it| it.message(block_id))
-        });
+        let replica = found.filter(|it| !it.corrupt).map(|it| it.message(block_id));
+        let corrupt = found.filter(|it| it.corrupt).map(|it| it.synced_part(block_id));
         Some(RecoveryReplica { block_id, recovery_generation, replica, corrupt, lacks_disk: false })
     }
 

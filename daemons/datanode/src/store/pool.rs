@@ -153,7 +153,7 @@ impl Pool {
 
     /// The next disk in turn that has room.
     pub(super) fn choose_volume(&self, bytes: u64) -> io::Result<u16> {
-        let roomy = self.sound_volumes().filter(|(_, volume)| volume.space().remaining >= bytes);
+        let roomy = self.sound_volumes().filter(|(_, volume)| volume.has_room(bytes));
         let roomy: Vec<_> = roomy.map(|(number, _)| number).collect();
         let turn = self.next_volume.fetch_add(1, Relaxed).checked_rem(roomy.len());
         let full = || format!("no disk has room for {bytes} bytes");

@@ -29,8 +29,12 @@ pub fn repair(replica: &mut ReplicaFile, generation: u64) -> io::Result<Repair> 
             && header.checksums.crc(&tail) == mark.tail_crc)
     };
     if !holds(header.latest)? {
-        replica.end =
-            Mark { length: header.latest.length.min(replica.stored_length()?), tail_crc: 0 };
+        // Synced bytes that the file has lost become bad chunks, so that their loss shows.
+        if replica.stored_length()? < header.durable.length {
+            replica.file.set_len(replica.position(header.durable.length))?;
+        }
+        // What was only flushed may be sound too.
+        replica.end = Mark { length: replica.stored_length()?, tail_crc: 0 };
         return Ok(Repair::Corrupt);
     }
     let sealed = header.sealed >= generation.max(1);
@@ -168,5 +172,17 @@ mod tests {
         replica.file.write_all_at(&[6], replica.position(5000)).unwrap();
         let (outcome, replica) = repaired(&path);
         assert_eq!((outcome, replica.end.length), (Repair::Corrupt, 10_000));
+    }
+
+    #[test]
+    fn a_file_that_was_cut_short_still_claims_its_synced_bytes() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("replica");
+        let mut replica = ReplicaFile::create(&path, 1, Checksums::DEFAULT).unwrap();
+        replica.append(&[5; 9000], None).unwrap();
+        replica.sync(0).unwrap();
+        replica.file.set_len(replica.position(1024)).unwrap();
+        let (outcome, replica) = repaired(&path);
+        assert_eq!((outcome, replica.end.length), (Repair::Corrupt, 9000));
     }
 }

@@ -18,9 +18,9 @@ impl Pool {
 
     /// Takes back a file that holds the whole block, in place of a replica that does not. With no
     /// replica at all, any part of the block will do: it may be what a rebuild lacks.
-    pub fn revive(&self, missing: MissingBlock) -> io::Result<()> {
+    pub fn revive(&self, missing: &MissingBlock) -> io::Result<()> {
         let (block, lineage) =
-            (missing.block.unwrap_or_default(), missing.lineage.unwrap_or_default());
+            (missing.block.unwrap_or_default(), missing.lineage.clone().unwrap_or_default());
         let Some(_claim) = self.claims.try_take(block.id) else { return Ok(()) };
         let fits = |it: &Replica| {
             !it.corrupt && lineage.contains(it.generation) && it.length >= block.length
@@ -30,7 +30,7 @@ impl Pool {
             return Ok(());
         }
         let mut found = Vec::new();
-        for (volume, path, name) in self.discarded(&missing) {
+        for (volume, path, name) in self.discarded(missing) {
             if let Ok(Some(mut replica)) = examine(&path, name, volume) {
                 replica.corrupt |= !is_sound(ReplicaFile::open(&path, block.id, false));
                 found.push((replica, path));
@@ -43,7 +43,7 @@ impl Pool {
         tracing::warn!(block = block.id, "taking back a replica that was set aside");
         let volume = self.volume(replica.volume);
         if let Some(old) = present {
-            if old.generation > lineage.last {
+            if old.generation > block.generation && !lineage.contains(old.generation) {
                 self.keep_as_lost(block.id, &old)?;
             }
             self.set_aside(block.id, &old);
@@ -74,7 +74,7 @@ impl Pool {
         self.lost.lock().entry(name.id).or_default().push((volume, name));
     }
 
-    /// Reports the replicas of disks that answer again, but for those that were replaced meanwhile.
+    /// Reports the replicas of disks that answer again, but for those that better ones have replaced.
     pub fn readmit_replicas(&self) {
         let is_back = |(_, it): &mut (i64, Replica)| self.volume(it.volume).is_in_service();
         let back: Vec<_> = self.index.lock().withdrawn.extract_if(.., is_back).collect();
@@ -82,24 +82,24 @@ impl Pool {
             if replica.state == State::BeingWritten {
                 replica.state = State::Interrupted;
             }
-            let mut index = self.index.lock();
-            match index.get(id) {
-                None => {
-                    index.put(id, replica);
+            let (claim, mut index) = (self.claims.try_take(id), self.index.lock());
+            let spare = match index.get(id) {
+                Some(other) if other.volume == replica.volume => None,
+                Some(other) if claim.is_none() || other.rank() >= replica.rank() => Some(replica),
+                _ => {
+                    let other = index.put(id, replica);
                     index.report_on(id, None);
+                    other
                 }
-                Some(newer) if newer.volume != replica.volume => {
-                    drop(index);
-                    self.set_aside(id, &replica);
-                }
-                Some(_) => {}
-            }
+            };
+            drop(index);
+            spare.inspect(|spare| self.set_aside(id, spare));
         }
     }
 
     fn discarded(&self, missing: &MissingBlock) -> Vec<(u16, PathBuf, Name)> {
         let (block, lineage) =
-            (missing.block.unwrap_or_default(), missing.lineage.unwrap_or_default());
+            (missing.block.unwrap_or_default(), missing.lineage.clone().unwrap_or_default());
         let lost = self.lost.lock().get(&block.id).cloned().unwrap_or_default();
         let mut files: Vec<_> = lost
             .into_iter()

@@ -173,6 +173,10 @@ impl Volume {
         !self.is_failed() && !self.is_hung()
     }
 
+    pub fn has_room(&self, bytes: u64) -> bool {
+        self.is_in_service() && self.space().remaining >= bytes
+    }
+
     /// Takes the disk out of service until the DataNode restarts.
     pub fn fail(&self, cause: &io::Error) {
         if !self.failed.swap(true, Relaxed) {

@@ -117,7 +117,7 @@ impl Writer {
         // A copy goes beside the replica that it replaces, so that one rename settles which counts.
         let old = pool.index.lock().get(id);
         let volume = match old {
-            Some(old) if pool.volume(old.volume).is_in_service() => old.volume,
+            Some(old) if pool.volume(old.volume).has_room(length) => old.volume,
             _ => pool.choose_volume(length)?,
         };
         pool.volume(volume).make_room(length);

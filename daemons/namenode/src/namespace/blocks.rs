@@ -82,10 +82,6 @@ impl Blocks {
         self.all.find(id)
     }
 
-    pub fn is_pinned(&self, block: BlockHandle) -> bool {
-        self.pins.contains_key(&block)
-    }
-
     pub fn next_id(&self) -> BlockId {
         self.all.next_id()
     }

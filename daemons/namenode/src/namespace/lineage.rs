@@ -14,6 +14,19 @@ impl Blocks {
         self.lineages.get(&block).map_or(generation, |it| it.oldest_generation.min(generation))
     }
 
+    /// Whether a recovery closed the block without word from every node, and nobody has appended since.
+    pub fn is_provisional(&self, block: BlockHandle) -> bool {
+        self.lineages.get(&block).is_some_and(|it| it.cut_through >= self.all[block].generation)
+    }
+
+    /// Whether such a recovery did not see all of a replica with this generation and length.
+    pub fn was_overlooked(&self, block: BlockHandle, generation: u64, length: u64) -> bool {
+        let lineage = self.lineages.get(&block);
+        lineage.is_some_and(|it| {
+            generation <= it.provisional_through && length > it.provisional_length
+        })
+    }
+
     /// How much of an open block is older than the append that opened it, and so was synced for certain.
     pub fn finished_length(&self, block: BlockHandle) -> u64 {
         self.lineages.get(&block).map_or(0, |it| it.finished_length)
@@ -41,7 +54,10 @@ impl Namespace {
             }
             (true, false) if is_recovered && lineage.cut_through == 0 => {
                 lineage.cut_through = self.blocks.generation;
+                lineage.provisional_through = self.blocks.generation;
+                lineage.provisional_length = state.length;
             }
+            (false, false) => lineage.provisional_length = state.length,
             _ => {}
         }
         if state.pipeline.is_none() {

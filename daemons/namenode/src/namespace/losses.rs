@@ -12,7 +12,10 @@ impl Blocks {
     /// No NameNode gives out a thousand generations in a millisecond, so counting on from the clock
     /// passes all that any other history has given out.
     pub fn generation_at(&self, now_ms: u64) -> u64 {
-        Some(now_ms << 10).filter(|&it| it > self.generation).unwrap_or(self.generation + MARGIN)
+        match self.generation < (now_ms + 1000) << 10 {
+            true => self.next_generation().max(now_ms << 10),
+            false => self.generation + MARGIN,
+        }
     }
 
     pub fn era(&self) -> u32 {

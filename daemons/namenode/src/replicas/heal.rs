@@ -11,7 +11,7 @@ use howdah_runtime::control::hdfs::{
 };
 
 use super::{
-    Need, NodeIndex, Other, OtherState, Replicas, block_id, control_block, verdict::Absent,
+    Need, NodeIndex, Other, OtherState, Replicas, Wish, block_id, control_block, verdict::Absent,
 };
 use crate::namespace::{BlockHandle, Namespace};
 
@@ -118,9 +118,10 @@ impl Replicas {
             return !self.healing.failures.contains_key(&block);
         }
         let lost =
-            self.others_of(id).iter().filter(|it| self.is_from_lost_time(namespace, block, it));
+            self.others_of(id).iter().filter(|it| self.is_irreplaceable(namespace, block, it));
         let lost: Vec<_> = lost.map(|it| it.node).collect();
-        self.rebuild_on_one_of(namespace, block, lost, now)
+        !lost.is_empty()
+            && self.rebuild_on_one_of(namespace, block, lost, now)
             && !self.healing.failures.contains_key(&block)
     }
 
@@ -129,19 +130,14 @@ impl Replicas {
     pub(super) fn continuation(&self, namespace: &Namespace, block: BlockHandle) -> Option<Other> {
         let (id, state) = (namespace.blocks.id(block), namespace.blocks.get(block));
         let file = state.file.filter(|&file| namespace.lease(file).is_none())?;
-        if namespace.blocks.is_followed(block) {
+        if !namespace.blocks.is_provisional(block) || namespace.blocks.is_followed(block) {
             return None;
         }
-        let is_missing = self.good.of(block).is_empty();
+        let lineage = self.lineage(namespace, block);
         let continues = |it: &&Other| {
-            let is_kin = match is_missing {
-                true => {
-                    it.generation >= state.generation
-                        && !self.is_from_lost_time(namespace, block, it)
-                }
-                false => it.generation == state.generation && !namespace.blocks.is_pinned(block),
-            };
-            is_kin
+            it.generation >= state.generation
+                && lineage.contains(it.generation)
+                && !self.is_from_lost_time(namespace, block, it)
                 && (state.length + 1..=namespace.attributes(file).block_size).contains(&it.length)
                 && matches!(it.state, OtherState::Finalized | OtherState::Unfinished)
                 && self.nodes[it.node].is_reachable()
@@ -167,8 +163,19 @@ impl Replicas {
         grown.collect()
     }
 
+    /// Whether a replica may hold acknowledged bytes that its file has gone on without.
+    pub(super) fn is_irreplaceable(
+        &self,
+        namespace: &Namespace,
+        block: BlockHandle,
+        replica: &Other,
+    ) -> bool {
+        self.is_from_lost_time(namespace, block, replica)
+            || namespace.blocks.was_overlooked(block, replica.generation, replica.length)
+    }
+
     /// Whether a replica changed in a part of the journal that is lost.
-    pub(super) fn is_from_lost_time(
+    fn is_from_lost_time(
         &self,
         namespace: &Namespace,
         block: BlockHandle,
@@ -178,7 +185,7 @@ impl Replicas {
             && namespace.blocks.is_lost(replica.generation)
     }
 
-    /// Rebuilds one of a finished block's replicas where it is. Returns whether one is under way.
+    /// Rebuilds one of a finished block's replicas where it is, or a missing block wherever there is room. Returns whether one is under way.
     pub(super) fn rebuild_on_one_of(
         &mut self,
         namespace: &Namespace,
@@ -190,6 +197,12 @@ impl Replicas {
         nodes.retain(|&node| {
             self.nodes[node].is_reachable() && self.nodes[node].usage.remaining_bytes >= length
         });
+        if nodes.is_empty()
+            && self.good.of(block).is_empty()
+            && self.can_rebuild(namespace, block, length)
+        {
+            nodes = self.choose(&Wish { count: 1, bytes: length, ..Wish::default() });
+        }
         let node = self.healing.take_turn(block, &nodes);
         node.is_some_and(|node| self.rebuild(namespace, block, node, length, now))
     }
@@ -231,16 +244,27 @@ impl Replicas {
             address: Some(self.nodes[node].address.clone()),
             length,
         };
+        let is_growing = *lengths.end() > state.length && !state.is_under_construction;
+        let keeps_lost =
+            !is_growing && own.is_some_and(|own| self.is_irreplaceable(namespace, block, own));
+        if keeps_lost {
+            let node = &self.nodes[node].name;
+            tracing::warn!(
+                block = id.0,
+                node,
+                "a replica has bytes that its file lacks, and is kept as .lost"
+            );
+        }
         let rebuild = hdfs::Rebuild {
             block: Some(control_block(id, state.generation, *lengths.end())),
             lineage: Some(self.lineage(namespace, block)),
-            // An open block's newer replicas are its writer's.
+            // An open block's newer replicas are its writer's, while they are sound.
             newest_generation: own
-                .filter(|_| !state.is_under_construction)
+                .filter(|own| !state.is_under_construction || own.state == OtherState::Corrupt)
                 .map_or(state.generation, |own| own.generation.max(state.generation)),
             donors: donors.iter().filter(|(from, _)| *from != node).map(donor).collect(),
             least_open_length: state.is_under_construction.then_some(*lengths.start()),
-            keeps_lost: own.is_some_and(|own| self.is_from_lost_time(namespace, block, own)),
+            keeps_lost,
         };
         self.outbox.push((node, Command::Rebuild(rebuild)));
         self.healing.rebuilds.insert(block, (node, now));

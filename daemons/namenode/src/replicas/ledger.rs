@@ -70,6 +70,7 @@ impl Replicas {
             self.progress_seen.merge(&slice.progress.unwrap_or_default());
             self.has_news_of_progress = true;
             self.drop_unnamed(namespace, node);
+            self.end_expectations(namespace, node);
             self.nodes[node].report_epoch = Some(slice.epoch);
             self.end_warm_up(namespace, now);
         }
@@ -235,6 +236,16 @@ impl Replicas {
         if let Some(handle) = namespace.blocks.find(id) {
             self.remove_good(handle, node);
             self.assess(namespace, handle);
+        }
+    }
+
+    /// A replayed edit makes its pipeline's replicas expected, however old it is. A whole report is the last word.
+    fn end_expectations(&mut self, namespace: &Namespace, node: NodeIndex) {
+        let is_expected = |it: &Incoming| it.node == node && it.source.is_none();
+        let blocks = self.incoming.iter().filter(|(_, all)| all.iter().any(is_expected));
+        for block in blocks.map(|(&block, _)| block).collect::<Vec<_>>() {
+            self.cancel_incoming(block, is_expected);
+            self.assess(namespace, block);
         }
     }
 

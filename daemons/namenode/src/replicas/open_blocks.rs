@@ -132,11 +132,14 @@ impl Replicas {
         let Some((need, _)) = shortfall.filter(|_| length > 0) else { return Need::Nothing };
         // A node that has the start of the block needs only the rest.
         let favored: Holders = short.into_iter().map(|it| it.node).collect();
+        // A copy in the pipeline would be a witness, so it is made only from one.
+        let excluded = if sound.iter().any(|it| it.is_current) { &[][..] } else { &pipeline };
         let wish = Wish {
             count: 1,
             bytes: length,
             holders: &holders,
             favored: &favored,
+            excluded,
             ..Wish::default()
         };
         if let Some(&target) = self.choose(&wish).first() {

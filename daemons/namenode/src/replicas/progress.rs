@@ -3,7 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use howdah_runtime::control::hdfs::{Generations, Progress, name_node_message::Body as Command};
+use howdah_runtime::control::hdfs::{
+    Generations, Lineage, Progress, name_node_message::Body as Command,
+};
 
 use super::Replicas;
 use crate::namespace::{BlockHandle, Namespace};
@@ -57,15 +59,14 @@ impl Replicas {
         self.nodes.iter().filter_map(|(_, node)| node.report_epoch).max().unwrap_or(0)
     }
 
-    /// The generations whose replicas hold the same bytes as the block, as far as both go.
-    pub(super) fn lineage(&self, namespace: &Namespace, block: BlockHandle) -> Generations {
+    pub(super) fn lineage(&self, namespace: &Namespace, block: BlockHandle) -> Lineage {
         let generation = namespace.blocks.get(block).generation;
-        // A history that lost this generation went on from an earlier state of the block.
-        let forks = self.progress_seen.losses.iter().filter(|loss| loss.contains(generation));
-        let is_foreign =
-            |loss: &&Generations| !namespace.blocks.losses().any(|own| own.through == loss.last);
-        let last = forks.filter(is_foreign).map(|loss| loss.last).min().unwrap_or(u64::MAX);
-        Generations { first: namespace.blocks.oldest_generation(block), last }
+        let own_start = namespace.blocks.losses().last().map_or(u64::MAX, |loss| loss.through);
+        let mut foreign = branches_without(generation, &self.progress_seen.losses);
+        // Whatever came before, the history since the last restore is this one.
+        foreign.retain(|branch| branch.first <= own_start);
+        foreign.iter_mut().for_each(|branch| branch.last = branch.last.min(own_start));
+        Lineage { first: namespace.blocks.oldest_generation(block), foreign }
     }
 
     pub fn tell_progress(&mut self, namespace: &Namespace, now: Instant) {
@@ -80,5 +81,36 @@ impl Replicas {
                 self.outbox.push((index, Command::Progress(progress)));
             }
         }
+    }
+}
+
+/// The later generations whose history does not include `generation`. Each loss starts a branch,
+/// which goes on from the generation just before the loss, and lasts until the next one starts.
+fn branches_without(generation: u64, losses: &[Generations]) -> Vec<Generations> {
+    let mut losses: Vec<_> = losses.iter().filter(|loss| loss.last >= generation).collect();
+    losses.sort_by_key(|loss| loss.last);
+    let mut foreign = Vec::<Generations>::new();
+    for (index, loss) in losses.iter().enumerate() {
+        let base = loss.first.saturating_sub(1);
+        let has_foreign_base = foreign.iter().any(|it| (it.first - 1..=it.last).contains(&base));
+        if base < generation || has_foreign_base {
+            let last = losses.get(index + 1).map_or(u64::MAX, |next| next.last);
+            foreign.push(Generations { first: loss.last + 1, last });
+        }
+    }
+    foreign
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branch_is_foreign_if_it_goes_on_from_before_the_block_or_from_a_foreign_one() {
+        let span = |first, last| Generations { first, last };
+        // Backups of generations 5, 20 and 150 are restored in turn, and the block has generation 10.
+        let losses = [span(151, 300), span(6, 100), span(21, 200)];
+        assert_eq!(branches_without(10, &losses), [span(101, 200), span(301, u64::MAX)]);
+        assert_eq!(branches_without(5, &losses), []);
     }
 }

@@ -70,7 +70,7 @@ impl Replicas {
         }
         if is_starved || standing.need == Need::Surplus {
             let longer = self.continuation(namespace, block);
-            bad.retain(|it| Some(*it) != longer && !self.is_from_lost_time(namespace, block, it));
+            bad.retain(|it| Some(*it) != longer && !self.is_irreplaceable(namespace, block, it));
             self.discard(namespace, block, standing, bad, now);
         }
         self.assess(namespace, block);

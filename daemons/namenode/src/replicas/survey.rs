@@ -47,7 +47,7 @@ impl Replicas {
                 let current = (answers()
                     .filter(|it| it.corrupt_length.is_none())
                     .filter_map(|it| it.replica?.block))
-                .filter(|it| (state.generation..=lineage.last).contains(&it.generation));
+                .filter(|it| it.generation >= state.generation && lineage.contains(it.generation));
                 // A sync reaches the whole pipeline, so one node without a replica shows that there was none.
                 let is_unwritten = answers().any(|it| it.replica.is_none() && !it.in_doubt);
                 let is_lost = self.absent(namespace, block, &[]) > Absent::Expected;

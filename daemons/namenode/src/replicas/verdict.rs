@@ -8,12 +8,12 @@
 //! | Sound replicas of restarted nodes, and the whole pipeline has answered | All that is left | The longest |
 //! | The same, but the rest of the pipeline is dead | All that was synced | The longest, provisionally |
 //! | A node of the pipeline that has all its disks and no replica | That nothing was synced | Empty, unless the NameNode knows better |
-//! | Only corrupt replicas | Nothing, until one is rebuilt | If none can be, the shortest, provisionally |
+//! | Only corrupt replicas | Nothing, until one is rebuilt | If none can be, what was synced, provisionally |
 //! | Only replicas from outside the pipeline, or none | Nothing | Provisionally, once the pipeline's disks are gone |
 //!
 //! Below the first row, it waits for any node that is still expected back.
 
-use howdah_runtime::control::hdfs::{Generations, RecoveryReplica, Replica, ReplicaState};
+use howdah_runtime::control::hdfs::{Lineage, RecoveryReplica, Replica, ReplicaState};
 
 use super::NodeIndex;
 
@@ -59,18 +59,20 @@ pub(super) struct Known {
     pub length: u64,
     /// Some of it was in a closed file.
     pub was_finished: bool,
-    pub lineage: Generations,
+    pub lineage: Lineage,
     /// A rebuild has found a chunk that is sound nowhere.
     pub is_beyond_repair: bool,
 }
 
 pub(super) fn judge(known: Known, witnesses: &[Witness], absent: Absent) -> Verdict {
     let Known { generation, length: known_length, was_finished, lineage, is_beyond_repair } = known;
+    let lineage = &lineage;
     let current = |pick: fn(&RecoveryReplica) -> Option<Replica>| {
         witnesses.iter().filter(|it| it.is_in_pipeline).filter_map(move |witness| {
             let replica = pick(&witness.answer)?;
-            let held =
-                replica.block.filter(|it| (generation..=lineage.last).contains(&it.generation))?;
+            let held = replica
+                .block
+                .filter(|it| it.generation >= generation && lineage.contains(it.generation))?;
             Some((witness.node, replica.state(), held.length))
         })
     };
@@ -98,7 +100,7 @@ pub(super) fn judge(known: Known, witnesses: &[Witness], absent: Absent) -> Verd
     if absent == Absent::Expected {
         return Verdict::Wait;
     }
-    let corrupt = current(|answer| answer.corrupt).map(|(.., held)| held).min();
+    let corrupt = current(|answer| answer.corrupt).map(|(.., held)| held).max();
     let outside = witnesses.iter().filter_map(|it| it.answer.replica.or(it.answer.corrupt)?.block);
     let outside = outside.filter(|it| lineage.contains(it.generation)).map(|it| it.length);
     let outside = outside.filter(|&length| length > 0).max();
@@ -113,7 +115,7 @@ pub(super) fn judge(known: Known, witnesses: &[Witness], absent: Absent) -> Verd
     match (sound().map(|(.., held)| held).max(), corrupt) {
         (Some(length), _) if absent == Absent::Nobody || length == 0 => agreed(length),
         (Some(length), _) => provisional(length),
-        (_, Some(length)) if is_beyond_repair => provisional(length),
+        (_, Some(length)) if is_beyond_repair => provisional(length.max(known_length)),
         (_, Some(_)) => Verdict::Wait,
         _ if outside.is_none() && is_unsynced => agreed(0),
         _ if absent == Absent::Dead => Verdict::Wait,

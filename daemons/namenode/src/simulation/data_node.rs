@@ -161,7 +161,7 @@ pub(super) fn obey_one(nodes: &mut [Model], index: usize) -> bool {
             }
         }
         Command::Rebuild(order) => {
-            let (block, lineage) = (order.block.unwrap(), order.lineage.unwrap());
+            let (block, lineage) = (order.block.unwrap(), order.lineage.clone().unwrap());
             let held = |node: &Model| node.replicas.get(&block.id).and_then(|it| it.block);
             let has_it = |node: &Model| {
                 let is_whole =
