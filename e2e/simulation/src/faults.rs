@@ -113,6 +113,8 @@ impl World {
     pub async fn break_things(&self) {
         let (end, mut under_way) = (Instant::now() + self.plan.storm, FuturesUnordered::new());
         let mut is_deadly = self.plan.has_deaths;
+        let salt = self.plan.lags.then(random);
+        self.of(Role::DataNode).for_each(|machine| machine.set_lag(salt));
         while Instant::now() < end {
             let gap = async {
                 sleep(millis(0..=self.plan.fault_gap_ms)).await;
@@ -137,6 +139,7 @@ impl World {
         drop(timeout(Duration::from_secs(8), drained).await);
         self.storm_over.cancel();
         while under_way.next().await.is_some() {}
+        self.of(Role::DataNode).for_each(|machine| machine.set_lag(None));
         tracing::info!("all faults have ended");
         self.calm.cancel();
     }

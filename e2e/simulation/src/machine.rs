@@ -39,6 +39,7 @@ pub struct Machine {
     changed: Notify,
     disk_latency_ms: Cell<u64>,
     disk_hung_until: Cell<Instant>,
+    lag_salt: Cell<Option<u64>>,
 }
 
 /// Keeps a machine's daemon from starting, until dropped.
@@ -58,6 +59,7 @@ impl Machine {
             holds: Cell::default(),
             changed: Notify::new(),
             disk_latency_ms: Cell::default(),
+            lag_salt: Cell::default(),
             disk_hung_until: Cell::new(Instant::now()),
         }
     }
@@ -82,6 +84,7 @@ impl Machine {
             let ((life, shutdown), process) = (launch(&dir), Process::new(&self.name, self.host));
             process.set_disk_latency(self.disk_latency_ms.get());
             process.hang_disk(self.disk_hung_until.get());
+            process.set_lag(self.lag_salt.get());
             let life = process.spawn(life);
             self.running.replace(Some((process, shutdown)));
             tracing::info!("{} starts", self.name);
@@ -119,6 +122,11 @@ impl Machine {
     pub fn set_disk_latency(&self, most_ms: u64) {
         self.disk_latency_ms.set(most_ms);
         self.process().inspect(|process| process.set_disk_latency(most_ms));
+    }
+
+    pub fn set_lag(&self, salt: Option<u64>) {
+        self.lag_salt.set(salt);
+        self.process().inspect(|process| process.set_lag(salt));
     }
 
     pub fn hang_disk(&self, until: Instant) {

@@ -21,6 +21,8 @@ pub struct Plan {
     /// One message in so many is late, by up to so many milliseconds.
     pub delays: (u32, u64),
     pub disk_latency_ms: u64,
+    /// Some kinds of work lag on all DataNodes' disks, for as long as there are faults.
+    pub lags: bool,
     /// How long faults keep starting.
     pub storm: Duration,
     /// The longest wait between two faults, and between two operations of a user.
@@ -61,6 +63,7 @@ impl Plan {
             least_replication: if wipes { one_of([2, 3, 3]) } else { one_of([1, 1, 2, 3]) },
             delays: one_of([(50, 3), (20, 40), (4, 5), (100, 400)]),
             disk_latency_ms: one_of([0, 0, 2, 20]),
+            lags: one_in(2),
             storm: Duration::from_secs(between(15..=35)),
             fault_gap_ms: one_of([2000, 5000, 12_000]),
             operation_gap_ms: one_of([600, 1500, 3000]),

@@ -1,8 +1,10 @@
 //! A simulated process: the tasks that share an address, a disk and a fate.
 
 use std::{
+    any::type_name_of_val,
     cell::RefCell,
     future::poll_fn,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     mem,
     net::IpAddr,
     pin::{Pin, pin},
@@ -23,6 +25,7 @@ use crate::random::rng;
 
 /// No process has this much to do in one millisecond, unless it spins.
 const MAX_POLLS_AT_ONE_TIME: u32 = 200_000;
+const LAG_MS: u64 = 6000;
 
 thread_local! {
     static CURRENT: RefCell<Option<Process>> = const { RefCell::new(None) };
@@ -46,6 +49,8 @@ struct State {
     tasks: Vec<Weak<dyn Task>>,
     disk_latency_ms: u64,
     disk_hung_until: Instant,
+    /// Picks the kinds of blocking work that lag.
+    lag_salt: Option<u64>,
     polls: (Instant, u32),
 }
 
@@ -79,6 +84,7 @@ impl Process {
             tasks: Vec::new(),
             disk_latency_ms: 0,
             disk_hung_until: now,
+            lag_salt: None,
             polls: (now, 0),
         };
         Self(Arc::new(Shared { name: name.into(), host, state: Mutex::new(state) }))
@@ -155,6 +161,11 @@ impl Process {
         self.0.state.lock().disk_latency_ms = most_ms;
     }
 
+    /// With a salt, a quarter of the kinds of blocking work take seconds, and the rest overtake them.
+    pub fn set_lag(&self, salt: Option<u64>) {
+        self.0.state.lock().lag_salt = salt;
+    }
+
     /// No blocking work that starts from now on is done before `until`.
     pub fn hang_disk(&self, until: Instant) {
         let mut state = self.0.state.lock();
@@ -166,7 +177,12 @@ impl Process {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> JoinHandle<T> {
         let (state, now) = (self.0.state.lock(), Instant::now());
-        let latency = Duration::from_millis(rng().random_range(0..=state.disk_latency_ms));
+        // A closure's type is named after the function that makes it.
+        let kind = |salt| {
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((salt, type_name_of_val(&work)))
+        };
+        let lag_ms = state.lag_salt.filter(|&salt| kind(salt) % 4 == 0).map_or(0, |_| LAG_MS);
+        let latency = Duration::from_millis(rng().random_range(0..=state.disk_latency_ms + lag_ms));
         let due = state.disk_hung_until.max(now) + latency;
         drop(state);
         self.spawn(async move {
