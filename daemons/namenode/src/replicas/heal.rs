@@ -86,7 +86,8 @@ impl Replicas {
             && (has_failed
                 || !self.can_rebuild(namespace, block, namespace.blocks.get(block).length))
             && self.nodes.iter().all(|(_, node)| node.is_given_up || node.usage.hung_volumes == 0)
-            && self.nodes.iter().all(|(_, node)| node.is_given_up || node.report_epoch.is_some())
+            // As a standby it may have missed a replica that a node has since fallen silent with.
+            && self.nodes.iter().all(|(_, node)| node.is_given_up || node.report_epoch >= self.epoch)
             && (self.has_heard_enough || self.has_heard_of_all(namespace))
     }
 
