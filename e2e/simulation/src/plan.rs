@@ -38,6 +38,10 @@ pub struct Plan {
 impl Plan {
     pub fn draw() -> Self {
         let mut faults: Vec<_> = (0..between(1..=4)).map(|_| one_of(Fault::ALL)).collect();
+        // These make a NameNode forget what it knew, and hold nothing else up.
+        for mild in [Fault::StepDown, Fault::Reset] {
+            faults.extend(one_in(2).then_some(mild));
+        }
         let travels = faults.iter().any(|fault| fault.travels());
         // The system cannot keep up the replicas of blocks that it has forgotten.
         faults.retain(|fault| !(travels && fault.removes_copies()));
@@ -60,12 +64,12 @@ impl Plan {
             has_namers: one_in(3),
             balances: one_in(4),
             block_bytes: one_of([1024, 2048, 8192]),
-            least_replication: if wipes { one_of([2, 3, 3]) } else { one_of([1, 1, 2, 3]) },
+            least_replication: if wipes { one_of([2, 3, 3]) } else { one_of([1, 1, 1, 2, 3]) },
             delays: one_of([(50, 3), (20, 40), (4, 5), (100, 400)]),
             disk_latency_ms: one_of([0, 0, 2, 20]),
-            lags: one_in(2),
+            lags: !one_in(3),
             storm: Duration::from_secs(between(15..=35)),
-            fault_gap_ms: one_of([2000, 5000, 12_000]),
+            fault_gap_ms: one_of([1500, 4000, 8000]),
             operation_gap_ms: one_of([600, 1500, 3000]),
             has_deaths,
             faults,

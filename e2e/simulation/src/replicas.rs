@@ -147,7 +147,9 @@ impl World {
         let wanted = least.unwrap_or(self.plan.least_replication) as usize;
         let surplus = (current.len() + model.wipes).saturating_sub(wanted);
         let others = || current.iter().filter(|it| it.machine.name != victim.machine.name);
-        chunks.all(|chunk| others().filter(|it| covers(it, victim, chunk)).count() > surplus)
+        // Even an empty replica is needed, as proof that nothing was synced.
+        others().count() > surplus
+            && chunks.all(|chunk| others().filter(|it| covers(it, victim, chunk)).count() > surplus)
     }
 
     /// Whether all that these machines may not have synced is also on one that is not among them.

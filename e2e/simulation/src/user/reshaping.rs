@@ -5,12 +5,15 @@ use std::collections::BTreeSet;
 use super::{MAX_SNAPSHOTS, Outcome, User};
 use crate::{
     model::{File, is_in_snapshot},
-    plan::{any_of, between, one_in},
+    plan::{any_of, between, one_in, one_of},
 };
 
 impl User<'_> {
     pub(super) async fn set_replication(&self, path: &str) {
-        let replication = self.world.plan.replication();
+        // It often goes from one extreme to the other.
+        let (plan, before) = (&self.world.plan, self.world.model.borrow().files[path].replication);
+        let opposite = if before == 3 { plan.least_replication } else { 3 };
+        let replication = one_of([opposite, opposite, plan.replication()]);
         tracing::info!("to {replication}");
         let origins = self.world.model.borrow().files[path].origins.clone();
         self.world.model.borrow_mut().note_replication(&origins, replication);
