@@ -113,8 +113,7 @@ impl World {
     pub async fn break_things(&self) {
         let (end, mut under_way) = (Instant::now() + self.plan.storm, FuturesUnordered::new());
         let mut is_deadly = self.plan.has_deaths;
-        let salt = self.plan.lags.then(random);
-        self.of(Role::DataNode).for_each(|machine| machine.set_lag(salt));
+        self.of(Role::DataNode).for_each(|machine| machine.set_lag(self.plan.lagging_module));
         while Instant::now() < end {
             let gap = async {
                 sleep(millis(0..=self.plan.fault_gap_ms)).await;

@@ -39,7 +39,7 @@ pub struct Machine {
     changed: Notify,
     disk_latency_ms: Cell<u64>,
     disk_hung_until: Cell<Instant>,
-    lag_salt: Cell<Option<u64>>,
+    lagging_module: Cell<Option<&'static str>>,
 }
 
 /// Keeps a machine's daemon from starting, until dropped.
@@ -59,7 +59,7 @@ impl Machine {
             holds: Cell::default(),
             changed: Notify::new(),
             disk_latency_ms: Cell::default(),
-            lag_salt: Cell::default(),
+            lagging_module: Cell::default(),
             disk_hung_until: Cell::new(Instant::now()),
         }
     }
@@ -84,7 +84,7 @@ impl Machine {
             let ((life, shutdown), process) = (launch(&dir), Process::new(&self.name, self.host));
             process.set_disk_latency(self.disk_latency_ms.get());
             process.hang_disk(self.disk_hung_until.get());
-            process.set_lag(self.lag_salt.get());
+            process.set_lag(self.lagging_module.get());
             let life = process.spawn(life);
             self.running.replace(Some((process, shutdown)));
             tracing::info!("{} starts", self.name);
@@ -124,9 +124,9 @@ impl Machine {
         self.process().inspect(|process| process.set_disk_latency(most_ms));
     }
 
-    pub fn set_lag(&self, salt: Option<u64>) {
-        self.lag_salt.set(salt);
-        self.process().inspect(|process| process.set_lag(salt));
+    pub fn set_lag(&self, module: Option<&'static str>) {
+        self.lagging_module.set(module);
+        self.process().inspect(|process| process.set_lag(module));
     }
 
     pub fn hang_disk(&self, until: Instant) {

@@ -8,6 +8,20 @@ use rand::{RngExt, seq::IteratorRandom};
 
 use crate::{faults::Fault, user::Operation};
 
+/// Parts of a DataNode. Nobody waits for an order, so those can lag unnoticed, and do most often.
+const LAGGARDS: [&str; 10] = [
+    "::store::orders",
+    "::store::orders",
+    "::store::orders",
+    "::store::orders",
+    "::store::orders",
+    "::store::inspection",
+    "::store::writer",
+    "::streams",
+    "::rebuild",
+    "::session",
+];
+
 #[derive(Debug)]
 pub struct Plan {
     pub data_nodes: usize,
@@ -21,8 +35,8 @@ pub struct Plan {
     /// One message in so many is late, by up to so many milliseconds.
     pub delays: (u32, u64),
     pub disk_latency_ms: u64,
-    /// Some kinds of work lag on all DataNodes' disks, for as long as there are faults.
-    pub lags: bool,
+    /// The disk work of this module lags on all DataNodes, for as long as there are faults.
+    pub lagging_module: Option<&'static str>,
     /// How long faults keep starting.
     pub storm: Duration,
     /// The longest wait between two faults, and between two operations of a user.
@@ -48,7 +62,8 @@ impl Plan {
         let has_deaths = one_in(40);
 
         let mut operations = vec![Operation::Create];
-        for operation in Operation::ALL.into_iter().filter(|_| one_in(2)) {
+        let left_out = one_of([2, 2, 4]);
+        for operation in Operation::ALL.into_iter().filter(|_| !one_in(left_out)) {
             operations.extend((0..between(1..=3)).map(|_| operation));
         }
         // In these runs a block can be missing by all that a NameNode knows, and the user asked for it.
@@ -67,7 +82,7 @@ impl Plan {
             least_replication: if wipes { one_of([2, 3, 3]) } else { one_of([1, 1, 1, 2, 3]) },
             delays: one_of([(50, 3), (20, 40), (4, 5), (100, 400)]),
             disk_latency_ms: one_of([0, 0, 2, 20]),
-            lags: !one_in(3),
+            lagging_module: (!one_in(3)).then(|| one_of(LAGGARDS)),
             storm: Duration::from_secs(between(15..=35)),
             fault_gap_ms: one_of([1500, 4000, 8000]),
             operation_gap_ms: one_of([600, 1500, 3000]),

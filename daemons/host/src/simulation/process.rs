@@ -4,7 +4,6 @@ use std::{
     any::type_name_of_val,
     cell::RefCell,
     future::poll_fn,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     mem,
     net::IpAddr,
     pin::{Pin, pin},
@@ -49,8 +48,7 @@ struct State {
     tasks: Vec<Weak<dyn Task>>,
     disk_latency_ms: u64,
     disk_hung_until: Instant,
-    /// Picks the kinds of blocking work that lag.
-    lag_salt: Option<u64>,
+    lagging_module: Option<&'static str>,
     polls: (Instant, u32),
 }
 
@@ -84,7 +82,7 @@ impl Process {
             tasks: Vec::new(),
             disk_latency_ms: 0,
             disk_hung_until: now,
-            lag_salt: None,
+            lagging_module: None,
             polls: (now, 0),
         };
         Self(Arc::new(Shared { name: name.into(), host, state: Mutex::new(state) }))
@@ -161,9 +159,9 @@ impl Process {
         self.0.state.lock().disk_latency_ms = most_ms;
     }
 
-    /// With a salt, a quarter of the kinds of blocking work take seconds, and the rest overtake them.
-    pub fn set_lag(&self, salt: Option<u64>) {
-        self.0.state.lock().lag_salt = salt;
+    /// The blocking work that this module starts takes seconds, and other work overtakes it.
+    pub fn set_lag(&self, module: Option<&'static str>) {
+        self.0.state.lock().lagging_module = module;
     }
 
     /// No blocking work that starts from now on is done before `until`.
@@ -178,10 +176,8 @@ impl Process {
     ) -> JoinHandle<T> {
         let (state, now) = (self.0.state.lock(), Instant::now());
         // A closure's type is named after the function that makes it.
-        let kind = |salt| {
-            BuildHasherDefault::<DefaultHasher>::new().hash_one((salt, type_name_of_val(&work)))
-        };
-        let lag_ms = state.lag_salt.filter(|&salt| kind(salt) % 4 == 0).map_or(0, |_| LAG_MS);
+        let lags = state.lagging_module.is_some_and(|it| type_name_of_val(&work).contains(it));
+        let lag_ms = if lags { LAG_MS } else { 0 };
         let latency = Duration::from_millis(rng().random_range(0..=state.disk_latency_ms + lag_ms));
         let due = state.disk_hung_until.max(now) + latency;
         drop(state);

@@ -47,7 +47,7 @@ pub enum Operation {
 
 impl Operation {
     /// Those that others depend on are listed more than once.
-    pub const ALL: [Self; 23] = {
+    pub const ALL: [Self; 24] = {
         use Operation::*;
         [
             Put,
@@ -72,6 +72,7 @@ impl Operation {
             Snapshot,
             Read,
             Fsck,
+            FsckDelete,
             FsckDelete,
         ]
     };
@@ -189,13 +190,7 @@ impl<'a> User<'a> {
                 self.write(path, None).await;
                 self.close(path).await;
             }
-            Operation::Append => {
-                self.append(path).await;
-                self.write(path, one_in(2).then_some(true)).await;
-                if one_in(2) {
-                    self.close(path).await;
-                }
-            }
+            Operation::Append => self.extend(path).await,
             Operation::Write => self.write(path, None).await,
             Operation::Hflush => self.write(path, Some(false)).await,
             Operation::Hsync => self.write(path, Some(true)).await,
@@ -204,7 +199,13 @@ impl<'a> User<'a> {
             Operation::Usurp => self.usurp(path).await,
             Operation::RecoverLease => drop(self.recover(path).await),
             Operation::SetReplication => self.set_replication(path).await,
-            Operation::Truncate => self.truncate(path).await,
+            Operation::Truncate => {
+                self.truncate(path).await;
+                // A file is often cut back in order to write its end again.
+                if one_in(2) && !self.paths(|it, file| it == path && !file.is_open).is_empty() {
+                    self.extend(path).await;
+                }
+            }
             Operation::Concat => self.concat(path).await,
             Operation::Rename => self.rename(path).await,
             Operation::Delete => self.delete(path).await,
@@ -212,6 +213,14 @@ impl<'a> User<'a> {
             Operation::Read => drop(self.read(path).await),
             Operation::Fsck => drop(self.fsck(false).await),
             Operation::FsckDelete => drop(self.fsck(true).await),
+        }
+    }
+
+    async fn extend(&mut self, path: &str) {
+        self.append(path).await;
+        self.write(path, one_in(2).then_some(true)).await;
+        if one_in(2) {
+            self.close(path).await;
         }
     }
 

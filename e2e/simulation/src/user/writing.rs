@@ -38,7 +38,7 @@ impl User<'_> {
     pub(super) async fn append(&mut self, path: &str) {
         let client = self.writing_client();
         self.world.model.borrow_mut().file(path).version = None;
-        let opened = client.process.lend(client.hdfs.append(path, one_in(4))).await;
+        let opened = client.process.lend(client.hdfs.append(path, one_in(3))).await;
         let outcome = self.judge(path, opened);
         let mut model = self.world.model.borrow_mut();
         let mut known = model.files.remove(path).expect("it was there");
