@@ -10,7 +10,7 @@ use std::{
 use howdah_runtime::Role;
 use howdah_wire::transfer::Checksums;
 
-use crate::{machine::Machine, world::World};
+use crate::{faults::Fault, machine::Machine, world::World};
 
 pub const CHUNK_BYTES: usize = 512;
 /// The simulation's blocks fit one segment: a page of a header and checksums, and then the data.
@@ -146,7 +146,13 @@ impl World {
             files.flat_map(|it| &it.origins).map(|origin| model.least_replication[origin]).min();
         let wanted = least.unwrap_or(self.plan.least_replication) as usize;
         let surplus = (current.len() + model.wipes).saturating_sub(wanted);
-        let others = || current.iter().filter(|it| it.machine.name != victim.machine.name);
+        // A node with no room deletes a corrupt replica, and may already have been told to.
+        let stays = |it: &Replica| {
+            !self.plan.faults.contains(&Fault::Fill)
+                || it.chunks().all(|chunk| it.sound_chunk(chunk).is_some())
+        };
+        let others =
+            || current.iter().filter(|it| it.machine.name != victim.machine.name && stays(it));
         // Even an empty replica is needed, as proof that nothing was synced.
         others().count() > surplus
             && chunks.all(|chunk| others().filter(|it| covers(it, victim, chunk)).count() > surplus)

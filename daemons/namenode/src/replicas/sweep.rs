@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use howdah_runtime::control::workers::Intent;
 
-use super::{NodeIndex, Replicas, locations::Holders};
+use super::{Liveness, Need, NodeIndex, Replicas, locations::Holders};
 use crate::namespace::{BlockHandle, Namespace};
 
 const BLOCKS_PER_SLICE: u32 = 20_000;
@@ -58,7 +58,8 @@ impl Replicas {
         }
         self.sweep.done_through = Some(end).filter(|&end| end < namespace.blocks.slots());
         if self.sweep.done_through.is_none() {
-            let blockers = std::mem::take(&mut self.sweep.blockers);
+            let mut blockers = std::mem::take(&mut self.sweep.blockers);
+            self.add_unseen_disks(&mut blockers);
             if !self.sweep.is_outdated {
                 self.sweep.ended_at = Some(now);
                 // Until a connected node has reported, what it holds is not known.
@@ -72,6 +73,21 @@ impl Replicas {
             }
         }
         self.sweep.done_through.is_some() || self.sweep.is_outdated
+    }
+
+    /// A node that is leaving may have started without its mount, and would take those disks with it.
+    fn add_unseen_disks(&self, blockers: &mut HashMap<NodeIndex, u64>) {
+        let leaving = || self.nodes.iter().filter(|(_, node)| node.intent == Intent::Decommission);
+        let replaced = leaving()
+            .filter(|(_, node)| node.liveness == Liveness::Replaced && !node.is_given_up)
+            .filter_map(|(index, node)| Some((&node.name, *blockers.get(&index)?)));
+        let replaced: Vec<_> = replaced.collect();
+        for (index, node) in leaving().filter(|(_, node)| node.liveness != Liveness::Replaced) {
+            let earlier = replaced.iter().filter(|(name, _)| **name == node.name).map(|it| it.1);
+            // This NameNode may never have seen the other disks.
+            let missing = if node.replicas == 0 { self.count(Need::Missing) } else { 0 };
+            *blockers.entry(index).or_default() += earlier.sum::<u64>().max(missing);
+        }
     }
 
     /// The nodes that may not stop or leave because of this block.

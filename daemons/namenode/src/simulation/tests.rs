@@ -172,6 +172,21 @@ fn a_node_is_released_only_when_its_blocks_are_safe_elsewhere() {
 }
 
 #[test]
+fn a_node_that_starts_without_its_disks_is_not_released() {
+    let mut world = World::new(0, 3);
+    (0..20).for_each(|n| world.write(&format!("/f{n}"), None, (1, 50), true).unwrap());
+    world.run_for(Duration::from_secs(1));
+    world.stop(0);
+    let (now, state) = (world.now().instant, &mut world.name_nodes[0]);
+    let register = Register { uuid: "3".into(), node: "node0".into(), ..Register::default() };
+    let unmounted = state.replicas.register(&state.namespace, register, now).unwrap();
+    state.replicas.disconnect(unmounted, now);
+    world.set_intent(0, Intent::Decommission);
+    world.run_for(Duration::from_secs(5));
+    assert!(world.active().replicas.nodes[unmounted].blockers > Some(0));
+}
+
+#[test]
 fn a_silent_node_is_waited_for_unless_it_held_the_last_spare_copy() {
     let mut world = World::new(1, 6);
     world.write("/two", None, (2, 50), true).unwrap();
