@@ -48,7 +48,7 @@ pub async fn watch(node: Arc<DataNode>, number: usize) -> io::Result<()> {
         };
         if volume.is_hung() && !volume.is_failed() {
             tracing::warn!(volume = %volume.path().display(), "a disk answers again");
-            volume.set_hung(false);
+            store.end_hang(volume);
             let pools = store.pools();
             blocking(move || pools.iter().for_each(|pool| pool.readmit_replicas())).await;
             node.daemon.health.set_ready();

@@ -20,7 +20,7 @@ use std::{
     io,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -40,14 +40,15 @@ pub use self::{
 
 /// How long after an empty disk appears the DataNode allows that the real one may come back.
 const DOUBT_MS: u64 = 30 * 24 * 3_600_000;
+const DOUBT_AFTER_HANG_MS: u64 = 600_000;
 
 /// Its methods block on the disk, but for those that only look and those that are async.
 pub struct Store {
     pub uuid: String,
     volumes: Arc<[Volume]>,
     unopened_volumes: usize,
-    /// When a disk was last found empty beside others that were not. It may be new, or not mounted.
-    blank_seen_ms: u64,
+    /// A disk was found empty beside others, and may only not be mounted; or one has just stopped hanging.
+    in_doubt_until_ms: AtomicU64,
     is_stamped: AtomicBool,
     pools: RwLock<BTreeMap<String, Arc<Pool>>>,
     /// Held while the disks are stamped or given a new pool.
@@ -123,7 +124,7 @@ impl Store {
             uuid,
             volumes: volumes.into(),
             unopened_volumes,
-            blank_seen_ms: blank_seen_ms.max(just_now).unwrap_or(0),
+            in_doubt_until_ms: (blank_seen_ms.max(just_now).unwrap_or(0) + DOUBT_MS).into(),
             is_stamped: AtomicBool::new(false),
             pools: RwLock::default(),
             cluster_id: Mutex::new(cluster_id),
@@ -208,7 +209,13 @@ impl Store {
 
     /// Whether it may have had replicas that it cannot see now.
     pub fn lacks_disk(&self) -> bool {
-        now_ms() < self.blank_seen_ms + DOUBT_MS || self.failed_volumes() > 0
+        now_ms() < self.in_doubt_until_ms.load(Relaxed) || self.failed_volumes() > 0
+    }
+
+    /// Its replicas come back only after this, and an answer that missed them may be on its way.
+    pub fn end_hang(&self, volume: &Volume) {
+        self.in_doubt_until_ms.fetch_max(now_ms() + DOUBT_AFTER_HANG_MS, Relaxed);
+        volume.set_hung(false);
     }
 
     pub fn measure(&self, number: usize) {

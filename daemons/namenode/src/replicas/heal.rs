@@ -10,9 +10,7 @@ use howdah_runtime::control::hdfs::{
     self, CopyFailed, Donor, MissingBlock, Revive, name_node_message::Body as Command,
 };
 
-use super::{
-    Need, NodeIndex, Other, OtherState, Replicas, Wish, block_id, control_block, verdict::Absent,
-};
+use super::{Need, NodeIndex, Other, OtherState, Replicas, Wish, block_id, control_block};
 use crate::namespace::{BlockHandle, Namespace};
 
 const REBUILDS_PER_NODE: usize = 16;
@@ -24,8 +22,8 @@ const REVIVE_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Healing {
-    /// At most one for each block: its node, and when it began.
-    rebuilds: BTreeMap<BlockHandle, (NodeIndex, Instant)>,
+    /// At most one for each block.
+    rebuilds: BTreeMap<BlockHandle, UnderWay>,
     /// How many rebuilds have failed in a row, and when the next may start.
     failures: BTreeMap<BlockHandle, (u32, Option<Instant>)>,
     /// Blocks of which the last rebuild found some chunk to be sound nowhere.
@@ -34,6 +32,20 @@ pub(super) struct Healing {
     grown: BTreeSet<BlockHandle>,
     /// When missing blocks were last asked for, and the last of them if more are to come.
     revived: Option<(Instant, Option<BlockHandle>)>,
+}
+
+struct UnderWay {
+    node: NodeIndex,
+    since: Instant,
+    is_last_resort: bool,
+}
+
+/// What a rebuild draws on.
+pub(super) struct Donors {
+    /// Each with its length, in the order in which they are asked.
+    pub nodes: Vec<(NodeIndex, u64)>,
+    /// No node is away that may have a chunk which these lack.
+    pub are_all: bool,
 }
 
 impl Healing {
@@ -46,7 +58,7 @@ impl Healing {
 
     /// A node has said something of its replica, which may be just what a rebuild lacked.
     pub fn on_news(&mut self, block: BlockHandle, node: NodeIndex, is_corrupt: bool) {
-        if !is_corrupt && self.rebuilds.get(&block).is_some_and(|(at, _)| *at == node) {
+        if !is_corrupt && self.rebuilds.get(&block).is_some_and(|it| it.node == node) {
             self.forget(block);
         }
         if !is_corrupt {
@@ -216,19 +228,23 @@ impl Replicas {
         length: u64,
         now: Instant,
     ) -> bool {
-        let donors = self.donors(namespace, block);
+        let others = self.others_of(namespace.blocks.id(block)).iter().map(|other| other.node);
+        let is_heard =
+            |node: NodeIndex| self.nodes[node].is_reachable() || self.nodes[node].is_given_up;
+        let are_all = self.good.of(block).into_iter().chain(others).all(is_heard);
+        let donors = Donors { nodes: self.donors(namespace, block), are_all };
         self.can_rebuild(namespace, block, length)
             && self.order_rebuild(namespace, block, node, length..=length, &donors, now)
     }
 
-    /// `donors` have the given lengths, and are asked in order. Returns whether a rebuild is under way.
+    /// Returns whether a rebuild is under way.
     pub(super) fn order_rebuild(
         &mut self,
         namespace: &Namespace,
         block: BlockHandle,
         node: NodeIndex,
         lengths: RangeInclusive<u64>,
-        donors: &[(NodeIndex, u64)],
+        donors: &Donors,
         now: Instant,
     ) -> bool {
         let Healing { rebuilds, failures, .. } = &self.healing;
@@ -263,12 +279,14 @@ impl Replicas {
             newest_generation: own
                 .filter(|own| !state.is_under_construction || own.state == OtherState::Corrupt)
                 .map_or(state.generation, |own| own.generation.max(state.generation)),
-            donors: donors.iter().filter(|(from, _)| *from != node).map(donor).collect(),
+            donors: donors.nodes.iter().filter(|(from, _)| *from != node).map(donor).collect(),
             least_open_length: state.is_under_construction.then_some(*lengths.start()),
             keeps_lost,
         };
         self.outbox.push((node, Command::Rebuild(rebuild)));
-        self.healing.rebuilds.insert(block, (node, now));
+        self.healing
+            .rebuilds
+            .insert(block, UnderWay { node, since: now, is_last_resort: donors.are_all });
         true
     }
 
@@ -310,26 +328,20 @@ impl Replicas {
             reason = failure.reason,
             "a rebuild failed"
         );
-        let is_this =
-            |block: &BlockHandle| self.healing.rebuilds.get(block).is_some_and(|it| it.0 == node);
+        let is_this = |block: &BlockHandle| {
+            self.healing.rebuilds.get(block).is_some_and(|it| it.node == node)
+        };
         if let Some(block) = namespace.blocks.find(block_id(failure.block_id)).filter(is_this) {
-            self.healing.fail(block, now);
-            // While a holder is away, the missing chunk may be with it.
-            let reachable = self
-                .holders(namespace, block)
-                .into_iter()
-                .filter(|&it| self.nodes[it].is_reachable());
-            if failure.lacks_bytes
-                && self.absent(namespace, block, &Vec::from_iter(reachable)) > Absent::Expected
-            {
+            if failure.lacks_bytes && self.healing.rebuilds[&block].is_last_resort {
                 self.healing.hopeless.insert(block);
             }
+            self.healing.fail(block, now);
         }
     }
 
     /// Gives up rebuilds whose session is over, and asks all nodes for missing blocks that they set aside.
     pub(super) fn heal_slice(&mut self, namespace: &Namespace, now: Instant) {
-        self.healing.rebuilds.retain(|_, &mut (node, since)| {
+        self.healing.rebuilds.retain(|_, &mut UnderWay { node, since, .. }| {
             let node = &self.nodes[node];
             node.is_connected && node.registered_at <= since && now < since + REBUILD_TIMEOUT
         });

@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 
 use howdah_runtime::control::hdfs::ReplicaState;
 
-use super::{Need, NodeIndex, Replicas, Wish, locations::Holders, survey::Survey, verdict::Absent};
+use super::{
+    Need, NodeIndex, Replicas, Wish, heal::Donors, locations::Holders, survey::Survey,
+    verdict::Absent,
+};
 use crate::namespace::{BlockHandle, Namespace};
 
 const PASS_EVERY: Duration = Duration::from_secs(1);
@@ -88,8 +91,15 @@ impl Replicas {
         });
         let mut found: Vec<_> = found.collect();
         found.sort_by_key(|it| it.corrupt_length);
-        let donors: Vec<_> =
-            found.iter().map(|it| (it.node, it.corrupt_length.unwrap_or(it.synced))).collect();
+        let sure = survey.answers.iter().filter(|it| it.1.is_some_and(|it| !it.in_doubt));
+        let answered: Vec<_> = sure.map(|it| it.0).collect();
+        let donors = Donors {
+            nodes: found
+                .iter()
+                .map(|it| (it.node, it.corrupt_length.unwrap_or(it.synced)))
+                .collect(),
+            are_all: self.absent(namespace, block, &answered) > Absent::Expected,
+        };
         let (sound, corrupt): (Vec<Found>, Vec<_>) =
             found.iter().partition(|it| it.corrupt_length.is_none());
         let corrupt: Vec<_> = corrupt.into_iter().filter(|it| it.is_current).collect();
@@ -99,22 +109,12 @@ impl Replicas {
         {
             // What follows the last sync that is known to have ended may be torn. It is given up
             // only once every node that could have it sound has been heard.
-            let answered: Vec<_> = survey
-                .answers
-                .iter()
-                .filter(|it| it.1.is_some_and(|it| !it.in_doubt))
-                .map(|it| it.0)
-                .collect();
             let certain = found
                 .iter()
                 .map(|it| it.synced)
                 .fold(namespace.blocks.finished_length(block), u64::max)
                 .min(length);
-            let least = if self.absent(namespace, block, &answered) == Absent::Expected {
-                length
-            } else {
-                certain
-            };
+            let least = if donors.are_all { certain } else { length };
             self.order_rebuild(namespace, block, node, least..=length, &donors, now);
             return Need::Urgent;
         }
