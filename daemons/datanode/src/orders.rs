@@ -115,8 +115,8 @@ impl Order {
             let found = self.pool.index.lock().get(block_id);
             let replica = found.filter(|_| !is_unsynced).map(|it| it.synced_part(block_id));
             let in_doubt = replica.is_none() && (found.is_some() || self.node.store.lacks_disk());
-            let corrupt_length = found.filter(|it| it.corrupt).map(|it| it.length);
-            measurements.push(Measurement { block_id, replica, in_doubt, corrupt_length });
+            let (length, is_corrupt) = found.map(|it| (it.length, it.corrupt)).unwrap_or_default();
+            measurements.push(Measurement { block_id, replica, in_doubt, length, is_corrupt });
         }
         Measured { round, measurements }
     }

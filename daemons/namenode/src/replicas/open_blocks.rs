@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use howdah_runtime::control::hdfs::ReplicaState;
+use howdah_runtime::control::hdfs::{Measurement, ReplicaState};
 
 use super::{
     Need, NodeIndex, Replicas, Wish, heal::Donors, locations::Holders, survey::Survey,
@@ -28,7 +28,8 @@ pub(super) struct Watch {
 struct Found {
     node: NodeIndex,
     synced: u64,
-    corrupt_length: Option<u64>,
+    length: u64,
+    is_corrupt: bool,
     /// It is of the present pipeline.
     is_current: bool,
     /// Its node has not restarted since the writer had it.
@@ -83,29 +84,24 @@ impl Replicas {
         let (state, lineage) = (namespace.blocks.get(block), self.lineage(namespace, block));
         let pipeline = self.holders(namespace, block);
         let found = survey.answers.iter().filter_map(|&(node, answer)| {
-            let (replica, corrupt_length) = (answer?.replica?, answer?.corrupt_length);
+            let (replica, Measurement { length, is_corrupt, .. }) = (answer?.replica?, answer?);
             let held = replica.block.filter(|held| lineage.contains(held.generation))?;
             let is_current = pipeline.contains(&node) && held.generation >= state.generation;
             let is_live = is_current && replica.state() != ReplicaState::Interrupted;
-            Some(Found { node, synced: held.length, corrupt_length, is_current, is_live })
+            Some(Found { node, synced: held.length, length, is_corrupt, is_current, is_live })
         });
         let mut found: Vec<_> = found.collect();
-        found.sort_by_key(|it| it.corrupt_length);
+        found.sort_by_key(|it| it.is_corrupt.then_some(it.length));
         let sure = survey.answers.iter().filter(|it| it.1.is_some_and(|it| !it.in_doubt));
         let answered: Vec<_> = sure.map(|it| it.0).collect();
         let donors = Donors {
-            nodes: found
-                .iter()
-                .map(|it| (it.node, it.corrupt_length.unwrap_or(it.synced)))
-                .collect(),
+            nodes: found.iter().map(|it| (it.node, it.length)).collect(),
             are_all: self.absent(namespace, block, &answered) > Absent::Expected,
         };
-        let (sound, corrupt): (Vec<Found>, Vec<_>) =
-            found.iter().partition(|it| it.corrupt_length.is_none());
+        let (sound, corrupt): (Vec<Found>, Vec<_>) = found.iter().partition(|it| !it.is_corrupt);
         let corrupt: Vec<_> = corrupt.into_iter().filter(|it| it.is_current).collect();
         if !sound.iter().any(|it| it.is_current)
-            && let Some(Found { node, corrupt_length: Some(length), .. }) =
-                self.healing.take_turn(block, &corrupt)
+            && let Some(Found { node, length, .. }) = self.healing.take_turn(block, &corrupt)
         {
             // What follows the last sync that is known to have ended may be torn. It is given up
             // only once every node that could have it sound has been heard.
@@ -143,7 +139,10 @@ impl Replicas {
             ..Wish::default()
         };
         if let Some(&target) = self.choose(&wish).first() {
-            self.order_rebuild(namespace, block, target, length..=length, &donors, now);
+            // A node of the pipeline is a witness, so it must not lack what was only flushed.
+            let live = sound.iter().filter(|it| it.is_live && pipeline.contains(&target));
+            let flushed = live.map(|it| it.length).min().unwrap_or(length);
+            self.order_rebuild(namespace, block, target, length..=flushed, &donors, now);
         }
         need
     }

@@ -45,7 +45,7 @@ impl Replicas {
             Some(survey) if survey.asked_at >= since => {
                 let answers = || survey.answers.iter().filter_map(|(_, answer)| *answer);
                 let current = (answers()
-                    .filter(|it| it.corrupt_length.is_none())
+                    .filter(|it| !it.is_corrupt)
                     .filter_map(|it| it.replica?.block))
                 .filter(|it| it.generation >= state.generation && lineage.contains(it.generation));
                 // A sync reaches the whole pipeline, so one node without a replica shows that there was none.

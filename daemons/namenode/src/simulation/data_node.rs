@@ -115,6 +115,7 @@ pub(super) fn obey_one(nodes: &mut [Model], index: usize) -> bool {
             let measure = |block_id| Measurement {
                 block_id,
                 replica: node.replicas.get(&block_id).copied(),
+                length: node.replicas.get(&block_id).map_or(0, |it| it.block.unwrap().length),
                 ..Measurement::default()
             };
             let measurements = block_ids.into_iter().map(measure).collect();
