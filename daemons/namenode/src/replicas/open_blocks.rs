@@ -34,6 +34,8 @@ struct Found {
     is_current: bool,
     /// Its node has not restarted since the writer had it.
     is_live: bool,
+    /// It was finalized under the present generation or a later one.
+    is_finished: bool,
 }
 
 impl Replicas {
@@ -88,7 +90,17 @@ impl Replicas {
             let held = replica.block.filter(|held| lineage.contains(held.generation))?;
             let is_current = pipeline.contains(&node) && held.generation >= state.generation;
             let is_live = is_current && replica.state() != ReplicaState::Interrupted;
-            Some(Found { node, synced: held.length, length, is_corrupt, is_current, is_live })
+            let is_finished =
+                held.generation >= state.generation && replica.state() == ReplicaState::Finalized;
+            Some(Found {
+                node,
+                synced: held.length,
+                length,
+                is_corrupt,
+                is_current,
+                is_live,
+                is_finished,
+            })
         });
         let mut found: Vec<_> = found.collect();
         found.sort_by_key(|it| it.is_corrupt.then_some(it.length));
@@ -128,8 +140,9 @@ impl Replicas {
         let Some((need, _)) = shortfall.filter(|_| length > 0) else { return Need::Nothing };
         // A node that has the start of the block needs only the rest.
         let favored: Holders = short.into_iter().map(|it| it.node).collect();
-        // A copy in the pipeline would be a witness, so it is made only from one.
-        let excluded = if sound.iter().any(|it| it.is_current) { &[][..] } else { &pipeline };
+        // A copy in the pipeline would be a witness, so it is made only from one, or from a whole block.
+        let is_source = |it: &Found| it.is_current || it.is_finished;
+        let excluded = if sound.iter().any(is_source) { &[][..] } else { &pipeline };
         let wish = Wish {
             count: 1,
             bytes: length,
