@@ -36,7 +36,7 @@ impl Order {
     pub fn start(self, body: Down) {
         match body {
             Down::Delete(order) => drop(spawn(self.pool.delete(&self.authority, order.blocks))),
-            Down::Progress(progress) => self.pool.index.lock().progress.merge(&progress),
+            Down::Progress(progress) => self.pool.index.lock().observe_progress(&progress),
             Down::Registered(_) | Down::ReportAgain(_) => {}
             body => drop(spawn(async move {
                 let session = self.authority.session.clone();

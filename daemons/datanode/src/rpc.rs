@@ -1,5 +1,7 @@
 //! The calls that clients make to a DataNode over Hadoop RPC.
 
+use std::io;
+
 use howdah_runtime::VERSION;
 use howdah_wire::{
     RemoteError, exception,
@@ -19,12 +21,16 @@ impl Service for DataNode {
         self.access.check_call(&call.caller, block)?;
         Ok(match request {
             Request::GetReplicaVisibleLength(ReplicaRequest { block }) => {
-                let replica = (self.store.pool(&block.pool))
-                    .and_then(|pool| pool.find(block.id as i64, 0))
-                    .map_err(|error| {
-                        RemoteError::new(exception::REPLICA_NOT_FOUND, error.to_string())
-                    })?;
-                // Not "not found", which clients take to mean that nothing was written.
+                // Clients take "not found" to mean that nothing was written. A node whose disks
+                // are missing, or newer than the block, cannot know that.
+                let unsure = |error: io::Error| RemoteError::new(exception::IO, error.to_string());
+                let pool = self.store.pool(&block.pool).map_err(unsure)?;
+                let is_unsure =
+                    pool.index.lock().predates_disks(block.generation) || self.store.lacks_disk();
+                let replica = pool.find(block.id as i64, 0).map_err(|error| match is_unsure {
+                    true => unsure(error),
+                    false => RemoteError::new(exception::REPLICA_NOT_FOUND, error.to_string()),
+                })?;
                 if replica.generation < block.generation || replica.corrupt {
                     return Err(RemoteError::new(exception::IO, "the replica is stale or corrupt"));
                 }

@@ -106,6 +106,8 @@ pub struct Index {
     /// Of the newest NameNode heard from.
     pub epoch: u64,
     pub progress: control::Progress,
+    /// The first generation that it was told of, if its disks were new when it started.
+    joined_at: u64,
     /// The replicas of disks that hang. The NameNodes take them for gone.
     pub(super) withdrawn: Vec<(i64, Replica)>,
     /// By volume.
@@ -120,6 +122,7 @@ impl Index {
             fences: BTreeMap::new(),
             epoch: 0,
             progress: control::Progress::default(),
+            joined_at: 0,
             withdrawn: Vec::new(),
             usage: vec![Usage { bytes: FOLDER_BYTES, replicas: 0 }; volumes],
             feeds: Vec::new(),
@@ -130,6 +133,18 @@ impl Index {
     pub fn observe_epoch(&mut self, epoch: u64) -> bool {
         self.epoch = self.epoch.max(epoch);
         self.epoch == epoch
+    }
+
+    pub fn observe_progress(&mut self, progress: &control::Progress) {
+        if self.progress.generation == 0 {
+            self.joined_at = progress.generation;
+        }
+        self.progress.merge(progress);
+    }
+
+    /// Whether a replica of `generation` could be on other disks of this node, which are not mounted.
+    pub fn predates_disks(&self, generation: u64) -> bool {
+        self.progress.generation == 0 || generation <= self.joined_at
     }
 
     pub fn obeys(&self, authority: &Authority) -> bool {
