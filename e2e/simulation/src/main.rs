@@ -84,13 +84,15 @@ fn run_here(seeds: Range<u64>) -> u64 {
 }
 
 fn share_out(seeds: Range<u64>, first_failure: bool) -> u64 {
-    let (next, failures) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
+    let mut starts: Vec<_> = seeds.clone().step_by(BATCH_SEEDS as usize).collect();
+    // A whole run begins at the end, since the first seeds are run most often.
+    if first_failure {
+        starts.reverse();
+    }
+    let (starts, failures) = (Mutex::new(starts), AtomicU64::new(0));
     let work = || {
         while !first_failure || failures.load(Relaxed) == 0 {
-            let first = next.fetch_add(BATCH_SEEDS, Relaxed);
-            if first >= seeds.end {
-                return;
-            }
+            let Some(first) = starts.lock().pop() else { return };
             failures.fetch_add(run_batch(first..seeds.end.min(first + BATCH_SEEDS)), Relaxed);
         }
     };
