@@ -34,8 +34,7 @@ fn an_upgrade_can_be_taken_back_and_no_call_fails() -> Result<()> {
         };
         let count = "echo a b a | howdah dfs -put - /text; howdah run wordcount /text /counts";
         hadoop.shell(count).text()?;
-        let first_job =
-            hadoop.shell("howdah job list --all | grep -o 'application_[0-9_]*'").text()?;
+        let first_job = hadoop.shell("howdah job list --all | grep -o 'job_[0-9_]*'").text()?;
 
         // The writer logs in once, so its tokens must last through all of this.
         hadoop.under_traffic(|| {
