@@ -48,9 +48,7 @@ pub async fn watch(node: Arc<DataNode>, number: usize) -> io::Result<()> {
         };
         if volume.is_hung() && !volume.is_failed() {
             tracing::warn!(volume = %volume.path().display(), "a disk answers again");
-            store.end_hang(volume);
-            let pools = store.pools();
-            blocking(move || pools.iter().for_each(|pool| pool.readmit_replicas())).await;
+            store.end_hang(volume).await;
             node.daemon.health.set_ready();
         }
         store.withdraw_replicas()?;

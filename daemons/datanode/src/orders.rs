@@ -62,8 +62,9 @@ impl Order {
                 failure(block, outcome).map(Up::RebuildFailed)
             }
             Down::BeginRecovery(order) => {
+                let lacked_disk = node.store.lacks_disk();
                 let answer = pool.begin_recovery(authority, order).await?;
-                let lacks_disk = node.store.lacks_disk();
+                let lacks_disk = lacked_disk || node.store.lacks_disk();
                 Some(Up::RecoveryReplica(RecoveryReplica { lacks_disk, ..answer }))
             }
             Down::FinishRecovery(order) => {

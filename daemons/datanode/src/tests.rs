@@ -266,9 +266,8 @@ async fn a_disk_that_hung_brings_its_replicas_back() {
     store.withdraw_replicas().unwrap();
     assert_eq!((changes.try_recv(), store.lacks_disk()), (Ok(Change::Removed(1)), true));
     assert!(begin(&pool, 2, 5, Arrival::Write).await.is_err());
-    store.end_hang(&store.all_volumes()[0]);
-    assert!(store.lacks_disk(), "its replicas are not back yet");
-    pool.readmit_replicas();
+    store.end_hang(&store.all_volumes()[0]).await;
+    assert!(store.lacks_disk(), "an answer that missed its replicas may be on its way");
     assert!(matches!(changes.try_recv(), Ok(Change::Stored(_))));
     assert_eq!(content(&pool, 1), data(10));
 }

@@ -20,7 +20,10 @@ use std::{
     io,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{
+            AtomicBool, AtomicU64,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
 };
 
@@ -40,7 +43,8 @@ pub use self::{
 
 /// How long after an empty disk appears the DataNode allows that the real one may come back.
 const DOUBT_MS: u64 = 30 * 24 * 3_600_000;
-const DOUBT_AFTER_HANG_MS: u64 = 600_000;
+/// It is well below the five minutes for which a recovery waits, or an empty block would count as missing.
+const DOUBT_AFTER_HANG_MS: u64 = 60_000;
 
 /// Its methods block on the disk, but for those that only look and those that are async.
 pub struct Store {
@@ -49,6 +53,8 @@ pub struct Store {
     unopened_volumes: usize,
     /// A disk was found empty beside others, and may only not be mounted; or one has just stopped hanging.
     in_doubt_until_ms: AtomicU64,
+    /// The disks that answer again, and whose replicas are not back yet.
+    returning_volumes: AtomicU64,
     is_stamped: AtomicBool,
     pools: RwLock<BTreeMap<String, Arc<Pool>>>,
     /// Held while the disks are stamped or given a new pool.
@@ -125,6 +131,7 @@ impl Store {
             volumes: volumes.into(),
             unopened_volumes,
             in_doubt_until_ms: (blank_seen_ms.max(just_now).unwrap_or(0) + DOUBT_MS).into(),
+            returning_volumes: 0.into(),
             is_stamped: AtomicBool::new(false),
             pools: RwLock::default(),
             cluster_id: Mutex::new(cluster_id),
@@ -209,13 +216,20 @@ impl Store {
 
     /// Whether it may have had replicas that it cannot see now.
     pub fn lacks_disk(&self) -> bool {
-        now_ms() < self.in_doubt_until_ms.load(Relaxed) || self.failed_volumes() > 0
+        self.failed_volumes() > 0
+            || self.returning_volumes.load(SeqCst) > 0
+            || now_ms() < self.in_doubt_until_ms.load(SeqCst)
     }
 
-    /// Its replicas come back only after this, and an answer that missed them may be on its way.
-    pub fn end_hang(&self, volume: &Volume) {
-        self.in_doubt_until_ms.fetch_max(now_ms() + DOUBT_AFTER_HANG_MS, Relaxed);
+    /// Puts a disk back in service, and brings its replicas back.
+    pub async fn end_hang(&self, volume: &Volume) {
+        self.returning_volumes.fetch_add(1, SeqCst);
         volume.set_hung(false);
+        let pools = self.pools();
+        blocking(move || pools.iter().for_each(|pool| pool.readmit_replicas())).await;
+        // An answer that missed them may still be on its way.
+        self.in_doubt_until_ms.fetch_max(now_ms() + DOUBT_AFTER_HANG_MS, SeqCst);
+        self.returning_volumes.fetch_sub(1, SeqCst);
     }
 
     pub fn measure(&self, number: usize) {

@@ -164,9 +164,12 @@ impl Replicas {
             Step::Asking(answers) => {
                 let given: Vec<_> =
                     answers.iter().filter_map(|&(node, it)| Some((node, it?))).collect();
+                // A disk may have come back since, so the last word is asked for after the wait.
+                let disks_due = recovery.began + DEAD_AFTER;
+                let expects_disks = recovery.since < disks_due;
                 let verdict = match source == block {
                     _ if given.len() < answers.len() && waited < PATIENCE => Verdict::Wait,
-                    true => self.judge(namespace, block, &given, now < recovery.began + DEAD_AFTER),
+                    true => self.judge(namespace, block, &given, expects_disks),
                     false => truncated(namespace, block, source, &given),
                 };
                 if verdict != Verdict::Wait {
@@ -175,7 +178,7 @@ impl Replicas {
                 let was_asked = |node: &NodeIndex| {
                     is_in_session(node) && answers.iter().any(|(it, _)| it == node)
                 };
-                is_late || !reachable.iter().all(was_asked)
+                is_late || expects_disks && now >= disks_due || !reachable.iter().all(was_asked)
             }
             Step::Finishing { length, nodes } => {
                 let (generation, length) = (recovery.generation, *length);
